@@ -1,0 +1,31 @@
+//! Who is running `bench`, and on whose behalf.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use crate::text::quoted;
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Under `sudo`, hands a file or a whole folder to the user who called it.
+pub fn give(path: &Path) -> Result<()> {
+    let id = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    let (true, Some(user)) = (is_root(), id("SUDO_UID")) else { return Ok(()) };
+    for entry in walkdir::WalkDir::new(path) {
+        let path = entry?.into_path();
+        std::os::unix::fs::lchown(&path, Some(user), id("SUDO_GID"))
+            .with_context(|| format!("cannot hand {} to user {user}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// This very command under `sudo`, with a full path because `sudo` resets `PATH`.
+pub fn sudo_command() -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| "bench".into()).into_os_string();
+    let words = std::iter::once(program).chain(std::env::args_os().skip(1));
+    format!("sudo {}", words.map(|word| quoted(&word.to_string_lossy())).join(" "))
+}

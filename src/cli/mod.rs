@@ -1,0 +1,106 @@
+//! The command line: a file per command, and the only place that prints.
+
+mod analyze;
+mod clean;
+mod compare;
+mod completions;
+mod doctor;
+mod export;
+mod images;
+mod inspect;
+mod output;
+mod protocol;
+mod replay;
+mod report;
+mod run;
+mod stats;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::interrupt::Interrupted;
+
+/// Measure what runc, gVisor and Kata cost an AI coding agent on this host
+#[derive(Parser)]
+#[command(name = "bench", version, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 done, 1 failed, 2 wrong usage, 3 a gate tripped, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say which runtimes can be measured here, and how to mend the others
+    Doctor(doctor::Args),
+    /// Measure, as a protocol says
+    Run(run::Args),
+    /// Report on a run
+    Report(report::Args),
+    /// Write, check, register and amend a protocol
+    Protocol(protocol::Args),
+    /// Show a running container's processes and what they cost the host
+    Inspect(inspect::Args),
+    /// Print CPU, memory and process count of gVisor sandboxes
+    Stats(stats::Args),
+    /// Turn an agent's transcript into a trace
+    Replay(replay::Args),
+    /// Apply the same statistics to hyperfine's JSON or to a table
+    Analyze(analyze::Args),
+    /// Show how each runtime's overhead changed between two runs
+    Compare(compare::Args),
+    /// Copy a run for publishing
+    Export(export::Args),
+    /// Build or list the images of a protocol
+    Images(images::Args),
+    /// Remove the containers, volumes and images that bench made
+    Clean(clean::Args),
+    /// Print a shell's completions
+    Completions(completions::Args),
+    /// Print the man page
+    Man,
+}
+
+/// Exit status 3: the command worked, and what it was asked to guard against happened.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct GateTripped(String);
+
+/// Exit status 2, for what clap cannot check.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct WrongUsage(String);
+
+pub fn main() -> ExitCode {
+    let Err(error) = dispatch(Cli::parse().command) else { return ExitCode::SUCCESS };
+    output::error(&error);
+    ExitCode::from(match error {
+        _ if error.is::<Interrupted>() => 130,
+        _ if error.is::<GateTripped>() => 3,
+        _ if error.is::<WrongUsage>() => 2,
+        _ => 1,
+    })
+}
+
+fn dispatch(command: Command) -> Result<()> {
+    match command {
+        Command::Doctor(args) => doctor::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Protocol(args) => protocol::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Stats(args) => stats::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Analyze(args) => analyze::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Images(args) => images::run(args),
+        Command::Clean(args) => clean::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Man => completions::man(),
+    }
+}

@@ -1,0 +1,214 @@
+//! The protocol as types. `docs/protocol.md` describes each field.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+use super::Workload;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Protocol {
+    pub format: u32,
+    pub name: String,
+    pub question: String,
+    /// A caveat that every report prints at its top.
+    pub note: Option<String>,
+    pub baseline: String,
+    /// The name under which the baseline runs a second time.
+    pub control: Option<String>,
+    pub limits: Limits,
+    pub schedule: Schedule,
+    pub statistics: Statistics,
+    pub warnings: Warnings,
+    pub arms: Vec<Arm>,
+    pub images: BTreeMap<String, Image>,
+    pub workloads: Vec<Workload>,
+    #[serde(default)]
+    pub hypotheses: Vec<Hypothesis>,
+}
+
+impl Protocol {
+    /// The control's name gives the baseline's arm.
+    pub fn arm(&self, name: &str) -> Option<&Arm> {
+        let name = if self.is_control(name) { &self.baseline } else { name };
+        self.arms.iter().find(|arm| arm.name == name)
+    }
+
+    pub fn is_control(&self, name: &str) -> bool {
+        self.control.as_deref() == Some(name)
+    }
+
+    pub fn workload(&self, name: &str) -> Option<&Workload> {
+        self.workloads.iter().find(|workload| workload.name == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    pub cpus: Option<f64>,
+    #[serde(default, with = "super::size::optional")]
+    pub memory: Option<ByteSize>,
+    /// On top of `memory`.
+    #[serde(with = "super::size")]
+    pub swap: ByteSize,
+    /// A Docker network mode. Never `host`.
+    pub network: String,
+    /// A sample is stopped once the engine's disk has lost this much free space to it.
+    #[serde(with = "super::size")]
+    pub disk: ByteSize,
+    /// The run stops, as a fault of the host, below this much free space.
+    #[serde(with = "super::size")]
+    pub disk_reserve: ByteSize,
+    /// How much of a step's last output is kept.
+    #[serde(with = "super::size")]
+    pub output_tail: ByteSize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Schedule {
+    pub seed: u64,
+    pub warmup_rounds: u32,
+    pub page_cache: PageCache,
+    /// The longest wait for the last sandbox's processes and writes.
+    #[serde(with = "humantime_serde")]
+    pub settle_timeout: Duration,
+    /// The deadline of each engine call.
+    #[serde(with = "humantime_serde")]
+    pub engine_timeout: Duration,
+    /// Failures in a row after which an arm is given up for a workload.
+    pub give_up_after: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PageCache {
+    Warm,
+    Cold,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Statistics {
+    pub seed: u64,
+    pub resamples: u32,
+    pub confidence: f64,
+    pub resample: Resample,
+    pub min_samples: usize,
+    pub p95_min_samples: usize,
+    /// Its reciprocal is the bound for `faster`.
+    pub slower_above: f64,
+    pub comparable_within: [f64; 2],
+    pub margins: Margins,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resample {
+    Samples,
+    Rounds,
+}
+
+/// A baseline within its unit's margin of zero gives a difference, judged against that margin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Margins {
+    #[serde(with = "humantime_serde")]
+    pub time: Duration,
+    #[serde(with = "super::size")]
+    pub memory: ByteSize,
+    pub cores: f64,
+}
+
+/// Where `doctor` and the report begin to warn. None of these changes a figure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Warnings {
+    /// The share of the host's CPU in use while no sample runs.
+    pub busy_share: f64,
+    pub steal_share: f64,
+    /// The relative change between the first and the last rounds.
+    pub drift: f64,
+    /// The ratio of `pss` to `footprint`, either way.
+    pub memory_gap: f64,
+    pub release_age_days: u32,
+    /// The share of a user's commands that must exit as they did in the transcript.
+    pub fidelity: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arm {
+    pub name: String,
+    /// What the probe container's processes must show.
+    pub isolation: Isolation,
+    /// The runtime's name in Docker, where that is not the arm's.
+    pub runtime: Option<String>,
+    /// The program that the private engine registers: a path, or a name on `PATH`.
+    pub path: Option<String>,
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// gVisor only.
+    pub platform: Option<String>,
+    /// Kata only.
+    pub hypervisor: Option<String>,
+    /// Kata only: a configuration file in place of the release's own.
+    pub kata_config: Option<PathBuf>,
+    /// Kata only: set in a copy of the configuration.
+    pub internetworking_model: Option<String>,
+    /// Runs only when `--runtimes` names it.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+impl Arm {
+    pub fn runtime(&self) -> &str {
+        self.runtime.as_deref().unwrap_or(&self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Isolation {
+    /// Namespaces and cgroups on the host's kernel: runc, crun.
+    Namespaces,
+    Gvisor,
+    Kata,
+}
+
+/// Exactly one of `recipe` and `reference` is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Image {
+    /// A folder with a `Dockerfile`.
+    pub recipe: Option<PathBuf>,
+    /// Build arguments for the recipe.
+    #[serde(default)]
+    pub args: BTreeMap<String, String>,
+    /// An image in the user's Docker.
+    pub reference: Option<String>,
+    /// The id that `reference` must have.
+    pub id: Option<String>,
+}
+
+/// Either `at_least`, `below` or both, with `workload`; or `largest_in` alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hypothesis {
+    pub name: String,
+    pub statement: String,
+    pub arms: Vec<String>,
+    pub metric: String,
+    pub workload: Option<String>,
+    /// Narrows the workload to the variants with these labels.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    pub at_least: Option<f64>,
+    pub below: Option<f64>,
+    pub largest_in: Option<String>,
+}

@@ -1,0 +1,102 @@
+//! `manifest.json`: what was fixed before the first sample. `events.jsonl`: what happened since.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Labels;
+use crate::engine::EngineFacts;
+use crate::host::{HostFacts, Identity};
+use crate::protocol::{Protocol, Registration};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The version of the whole run folder.
+    pub format: u32,
+    pub id: String,
+    pub bench_version: String,
+    pub started: Timestamp,
+    /// As it ran: with the command line applied, and only the workloads that were asked for.
+    pub protocol: Protocol,
+    /// Of the protocol as written.
+    pub protocol_hash: String,
+    pub registration: Registration,
+    /// Each option that changed the experiment, in words.
+    pub deviations: Vec<String>,
+    pub host: HostFacts,
+    pub engine: EngineFacts,
+    /// The arms that passed their probe, in the protocol's order, the control last.
+    pub arms: Vec<ArmFacts>,
+    pub not_measured: Vec<NotMeasured>,
+    /// Image ids, by the protocol's name for the image.
+    pub images: BTreeMap<String, String>,
+    /// The hash of each `repo`, by workload.
+    pub repos: BTreeMap<String, String>,
+    /// Blocks in the plan, without warm-up.
+    pub planned: usize,
+    /// Written by `export --redact`.
+    #[serde(default)]
+    pub redacted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ArmFacts {
+    pub name: String,
+    /// Its name in the engine.
+    pub runtime: String,
+    pub path: Option<String>,
+    pub args: Vec<String>,
+    pub version: Option<String>,
+    /// Where the version tells.
+    pub released: Option<jiff::civil::Date>,
+    pub identity: Identity,
+    pub guest: GuestFacts,
+    /// Set where the runtime is known to wait before each start: a sentence for the report.
+    pub start_delay: Option<String>,
+}
+
+/// What the probe container saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GuestFacts {
+    pub kernel: Option<String>,
+    pub nproc: Option<u32>,
+    pub memory_bytes: Option<u64>,
+}
+
+/// An arm, a workload, or an arm in one workload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NotMeasured {
+    pub runtime: Option<String>,
+    pub workload: Option<String>,
+    pub reason: String,
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum EventKind {
+    /// `done` blocks of the plan were finished at the break.
+    Resumed {
+        attempt: u32,
+        done: usize,
+    },
+    /// Ctrl-C or a fault of the host. A SIGKILL leaves none.
+    Stopped {
+        reason: String,
+    },
+    GaveUp {
+        workload: String,
+        arm: String,
+        labels: Labels,
+        reason: String,
+    },
+    Finished,
+}

@@ -1,0 +1,9 @@
+use anyhow::{Result, bail};
+
+use crate::protocol::*;
+use crate::store::*;
+use crate::workload::Context;
+
+pub fn take(_context: &Context, _settings: &Startup) -> Result<Reading> {
+    bail!("not built yet")
+}

@@ -1,0 +1,14 @@
+//! The command line, as far as it needs no engine.
+#![allow(clippy::unwrap_used)]
+
+mod analyze;
+mod compare;
+mod export;
+mod inspect;
+mod manual;
+mod protocol;
+mod replay;
+mod report;
+mod run;
+#[path = "../support.rs"]
+mod support;

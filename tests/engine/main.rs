@@ -1,0 +1,13 @@
+//! The product on real Docker and real gVisor. These tests need root, and fail without an engine.
+#![allow(clippy::unwrap_used)]
+
+mod density;
+mod images;
+mod memory;
+mod replay;
+mod run;
+mod stats;
+mod steps;
+#[path = "../support.rs"]
+mod support;
+mod survival;
