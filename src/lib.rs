@@ -7,14 +7,17 @@
 pub mod analysis;
 pub mod caller;
 pub mod cli;
+pub mod dataset;
 pub mod engine;
 pub mod gvisor;
 pub mod host;
 pub mod image;
 pub mod interrupt;
+pub mod kata;
 pub mod plan;
 pub mod protocol;
 pub mod random;
+pub mod redact;
 pub mod report;
 pub mod run;
 pub mod runner;

@@ -14,6 +14,7 @@ mod replay;
 mod report;
 mod run;
 mod stats;
+mod verify_memory;
 
 use std::process::ExitCode;
 

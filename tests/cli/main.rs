@@ -4,6 +4,7 @@
 mod analyze;
 mod compare;
 mod export;
+mod html;
 mod inspect;
 mod manual;
 mod protocol;
