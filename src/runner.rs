@@ -3,4 +3,4 @@
 /// Where every image has it.
 pub const PATH: &str = "/.bench/runner";
 
-pub const BINARY: &[u8] = b"";
+pub const BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runner"));

@@ -1,0 +1,67 @@
+//! The program that runs inside every sandbox. `build.rs` compiles it from `std` alone.
+
+mod memory;
+mod sys;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+const USAGE: &str = "usage: runner probe | sleep SECONDS | hold BYTES random|constant SECONDS";
+
+/// Long enough to be looked at, and finite in case `bench` is killed.
+const PROBE_LIFE: Duration = Duration::from_secs(120);
+
+fn main() -> ExitCode {
+    let args: Vec<String> = env::args().skip(1).collect();
+    match dispatch(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("runner: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[&str]) -> io::Result<()> {
+    match *args {
+        ["probe"] => probe(),
+        ["sleep", life] => seconds(life).map(thread::sleep),
+        ["hold", bytes, fill, life] => {
+            memory::hold(bytes.parse().map_err(|_| usage())?, fill, seconds(life)?)
+        }
+        _ => Err(usage()),
+    }
+}
+
+fn usage() -> io::Error {
+    io::Error::other(USAGE)
+}
+
+fn seconds(text: &str) -> io::Result<Duration> {
+    text.parse().ok().and_then(|value| Duration::try_from_secs_f64(value).ok()).ok_or_else(usage)
+}
+
+/// Prints what the guest sees. What cannot be read is left out.
+fn probe() -> io::Result<()> {
+    let mut out = io::stdout();
+    if let Some(kernel) = sys::kernel() {
+        writeln!(out, "kernel={kernel}")?;
+    }
+    if let Some(count) = sys::usable_cpus() {
+        writeln!(out, "nproc={count}")?;
+    }
+    if let Some(bytes) = total_memory() {
+        writeln!(out, "memory={bytes}")?;
+    }
+    writeln!(out, "end")?;
+    thread::sleep(PROBE_LIFE);
+    Ok(())
+}
+
+fn total_memory() -> Option<u64> {
+    let text = fs::read_to_string("/proc/meminfo").ok()?;
+    let total = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+    Some(total.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
