@@ -1,9 +1,203 @@
-//! The density workload's part of the protocol.
+//! The density workload's part of the protocol. `docs/density.md` describes each field.
 
+use std::time::Duration;
+
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+/// More than any one Docker daemon holds.
+const MOST_SANDBOXES: u32 = 10_000;
+/// The collectors that windows alternate between.
+const MODES: u32 = 4;
+
+/// Idle sandboxes by the hundred. The workload's `timeout` is the deadline of a statistics call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Density {
     pub count: u32,
+    /// From here each step doubles the count, until steps are `step` apart.
+    pub first_step: u32,
+    pub step: u32,
+    /// The pause before each step's reading and each window.
+    #[serde(with = "humantime_serde")]
+    pub settle: Duration,
+    /// How long idle CPU is watched at each step.
+    #[serde(with = "humantime_serde")]
+    pub observe: Duration,
+    /// How often the node's counters are read.
+    #[serde(with = "humantime_serde")]
+    pub tick: Duration,
+    /// After this a sandbox exits and the engine removes it, whatever became of `bench`.
+    #[serde(with = "humantime_serde")]
+    pub life: Duration,
+    pub guard: Guard,
+    pub burst: Option<Burst>,
+    pub collection: Option<Collection>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Guard {
+    /// The share of the host's CPU that may be in use while every sandbox sleeps.
+    pub idle_cpu: f64,
+    /// Runnable tasks per CPU, which the host must get below once in every `patience`.
+    pub load: f64,
+    #[serde(with = "humantime_serde")]
+    pub patience: Duration,
+    /// The least `MemAvailable`.
+    #[serde(with = "super::size")]
+    pub memory_reserve: ByteSize,
+    /// The share of the kernel's limit on processes and threads that may be in use.
+    pub tasks: f64,
+    /// A longer start is too slow. `schedule.give_up_after` slow or failed starts in a row stop.
+    #[serde(with = "humantime_serde")]
+    pub start_latency: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Burst {
+    pub size: u32,
+    /// It comes at the first step with this many running, or where the ramp ends.
+    pub after: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Collection {
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    /// Calls per sandbox and interval.
+    pub sweeps: f64,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+    /// For each mode.
+    pub windows: u32,
+    /// The bound on calls in flight, for the paced and the direct mode.
+    pub at_once: u32,
+    /// With fewer running, no windows are taken.
+    pub min_sandboxes: u32,
+}
+
+impl Density {
+    /// The count at which the step after the one at `count` ends.
+    pub fn next_step(&self, count: u32) -> u32 {
+        let added = count.min(self.step).max(self.first_step);
+        count.saturating_add(added).min(self.count)
+    }
+
+    /// The least time that all collection windows take.
+    pub fn collection_time(&self) -> Duration {
+        self.collection.as_ref().map_or(Duration::ZERO, |collection| {
+            let window = collection.window.saturating_add(self.settle);
+            window.saturating_mul(collection.windows).saturating_mul(MODES)
+        })
+    }
+
+    /// Each invalid field, as a dotted key below the workload, with what it must be.
+    pub fn problems(&self) -> Vec<(&'static str, String)> {
+        let mut problems = Vec::new();
+        let mut require = |field, holds: bool, rule: &str| {
+            if !holds {
+                problems.push((field, format!("must be {rule}")));
+            }
+        };
+        let sandboxes = format!("from 1 to {MOST_SANDBOXES}");
+        let is_count = |count| (1..=MOST_SANDBOXES).contains(&count);
+        let is_share = |share| share > 0.0 && share <= 1.0;
+        let day = Duration::from_hours(24);
+
+        require("count", is_count(self.count), &sandboxes);
+        require("first_step", is_count(self.first_step), &sandboxes);
+        require("step", self.step >= self.first_step, "at least `first_step`");
+        require("tick", self.tick >= Duration::from_millis(100), "at least 100ms");
+        require("observe", self.observe >= self.tick, "at least `tick`");
+        let least = self.collection_time().saturating_add(self.settle).saturating_add(self.observe);
+        let rule = format!(
+            "at most 24h, and longer than the ramp and the windows, which take over {}",
+            humantime::format_duration(least)
+        );
+        require("life", self.life > least && self.life <= day, &rule);
+
+        let guard = &self.guard;
+        require("guard.idle_cpu", is_share(guard.idle_cpu), "a share above 0, at most 1");
+        require("guard.tasks", is_share(guard.tasks), "a share above 0, at most 1");
+        require("guard.load", guard.load > 0.0 && guard.load.is_finite(), "a number above 0");
+        require("guard.patience", guard.patience >= self.tick, "at least `tick`");
+        require("guard.start_latency", !guard.start_latency.is_zero(), "above 0");
+
+        if let Some(burst) = &self.burst {
+            require("burst.size", (1..=1000).contains(&burst.size), "from 1 to 1000");
+            require("burst.after", burst.after >= 1, "at least 1, or its cost cannot be projected");
+        }
+        if let Some(collection) = &self.collection {
+            let Collection { interval, window, sweeps, .. } = *collection;
+            require("collection.interval", interval >= self.tick, "at least `tick`");
+            require("collection.window", window >= interval, "at least `interval`");
+            require("collection.sweeps", (1.0..=100.0).contains(&sweeps), "from 1 to 100");
+            require("collection.windows", collection.windows >= 1, "at least 1");
+            require("collection.at_once", is_count(collection.at_once), &sandboxes);
+            let reachable = (1..=self.count).contains(&collection.min_sandboxes);
+            require("collection.min_sandboxes", reachable, "from 1 to `count`");
+        }
+        problems
+    }
+}
+
+#[cfg(test)]
+impl Density {
+    /// The shipped figures, for the tests of what reads them.
+    pub fn example() -> Self {
+        let text = r#"
+            count = 424
+            first_step = 8
+            step = 64
+            settle = "3s"
+            observe = "5s"
+            tick = "1s"
+            life = "2h"
+            burst = { size = 16, after = 8 }
+            [guard]
+            idle_cpu = 0.6
+            load = 8
+            patience = "20s"
+            memory_reserve = "1 GiB"
+            tasks = 0.8
+            start_latency = "5s"
+            [collection]
+            interval = "15s"
+            sweeps = 2.2
+            window = "180s"
+            windows = 5
+            at_once = 4
+            min_sandboxes = 16
+        "#;
+        toml::from_str(text).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_double_and_then_keep_their_distance() {
+        let density = Density::example();
+        let next = |count: &u32| (*count < 424).then(|| density.next_step(*count));
+        let steps: Vec<_> = std::iter::successors(Some(0), next).collect();
+        assert_eq!(steps, [0, 8, 16, 32, 64, 128, 192, 256, 320, 384, 424]);
+    }
+
+    #[test]
+    fn each_bad_field_is_named() {
+        let mut density = Density::example();
+        assert_eq!(density.problems(), []);
+        density.life = Duration::from_hours(1);
+        density.guard.idle_cpu = 60.0;
+        density.collection.as_mut().unwrap().sweeps = f64::NAN;
+        let problems = density.problems();
+        let fields: Vec<_> = problems.iter().map(|(field, _)| *field).collect();
+        assert_eq!(fields, ["life", "guard.idle_cpu", "collection.sweeps"]);
+        assert!(problems[0].1.ends_with("over 1h 1m 8s"), "{problems:?}");
+    }
 }
