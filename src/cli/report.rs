@@ -1,6 +1,53 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench report`.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::output;
+use crate::analysis::analyse;
+use crate::report::{self, Document, Format, markdown, sections};
+use crate::store::{self, Run};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The kind of report
+    #[arg(value_enum, default_value = "table")]
+    format: Format,
+    /// The run's folder [default: the newest under results/]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Write to this file; Markdown puts its plots in a folder beside it
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let run = Run::open(&args.folder.map_or_else(store::newest, Ok)?)?;
+    match (args.format, args.output.as_deref()) {
+        (Format::Markdown, Some(file)) => {
+            write_markdown(&sections::document(&run, &analyse(&run)), file)
+        }
+        (format, file) => output::result(report::render(format, &run)?, file),
+    }
+}
+
+/// `report.md` gets its plots in `report-plots/`.
+pub(super) fn write_markdown(document: &Document, file: &Path) -> Result<()> {
+    // Nothing can go beside a device or a pipe, such as /dev/stdout.
+    let special = file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file());
+    if special || document.plots().next().is_none() {
+        return output::result(markdown::render(document, None), Some(file));
+    }
+    let name = format!("{}-plots", file.file_stem().unwrap_or_default().to_string_lossy());
+    output::result(markdown::render(document, Some(&name)), Some(file))?;
+    let folder = file.with_file_name(&name);
+    if !folder.is_dir() {
+        fs_err::create_dir(&folder)?;
+        crate::caller::give(&folder)?;
+    }
+    for plot in document.plots() {
+        output::result(plot.svg(), Some(&folder.join(markdown::plot_file(plot))))?;
+    }
+    Ok(())
 }

@@ -50,4 +50,34 @@ impl Table {
         };
         Self { columns: titles.iter().map(column).collect(), rows: Vec::new() }
     }
+
+    pub fn drop_empty_columns(&mut self) {
+        for place in (0..self.columns.len()).rev() {
+            if self.rows.iter().all(|row| row[place].is_empty()) {
+                self.columns.remove(place);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(place)));
+            }
+        }
+    }
+}
+
+impl Section {
+    /// A section that every format shows.
+    pub fn main(title: impl Into<String>, blocks: Vec<Block>) -> Self {
+        Self { title: title.into(), detail: false, blocks }
+    }
+
+    /// A section that the terminal leaves out.
+    pub fn detail(title: impl Into<String>, blocks: Vec<Block>) -> Self {
+        Self { title: title.into(), detail: true, blocks }
+    }
+}
+
+impl Document {
+    pub fn plots(&self) -> impl Iterator<Item = &Plot> {
+        self.sections.iter().flat_map(|section| &section.blocks).filter_map(|block| match block {
+            Block::Plot(plot) => Some(plot),
+            _ => None,
+        })
+    }
 }

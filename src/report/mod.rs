@@ -1,7 +1,46 @@
 //! One report model, and a file per output format.
 
+pub mod csv;
 mod document;
+pub mod html;
+pub mod json;
+pub mod markdown;
 mod plot;
+pub mod sections;
+pub mod terminal;
+pub mod words;
+
+use anyhow::Result;
 
 pub use document::*;
 pub use plot::*;
+
+use crate::analysis::analyse;
+use crate::store::Run;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// The main figures, for a terminal
+    Table,
+    /// The whole study, ready to paste
+    Markdown,
+    /// The whole study with plots, in one file
+    Html,
+    /// Every comparison, for scripts
+    Json,
+    /// A row per sample and metric, for R or pandas
+    Csv,
+}
+
+/// A report that stands alone: Markdown leaves its plots out.
+pub fn render(format: Format, run: &Run) -> Result<String> {
+    let analysis = analyse(run);
+    let document = || sections::document(run, &analysis);
+    Ok(match format {
+        Format::Table => terminal::render(&document()),
+        Format::Markdown => markdown::render(&document(), None),
+        Format::Html => html::render(&document()),
+        Format::Json => json::render(run, &analysis)?,
+        Format::Csv => csv::render(run, &analysis)?,
+    })
+}

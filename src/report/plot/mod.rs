@@ -15,3 +15,10 @@ pub enum Figure {
     /// A line per arm, through its points `(x, y)`.
     Curves { x_title: String, unit: Unit, series: Vec<(String, Vec<(f64, f64)>)> },
 }
+
+impl Plot {
+    /// A whole SVG file.
+    pub fn svg(&self) -> String {
+        "not built yet".to_owned()
+    }
+}

@@ -1,0 +1,112 @@
+//! The bootstrap of two medians. Every draw is pinned: `docs/method.md` gives the algorithm, and a
+//! change to it changes published intervals.
+
+use super::order::{between, sorted};
+use super::{Point, Series};
+use crate::protocol::Resample;
+use crate::random::Random;
+
+/// The medians of one resample.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Medians {
+    pub arm: f64,
+    pub baseline: f64,
+}
+
+impl Medians {
+    /// Infinite where the baseline is not above zero.
+    pub fn ratio(self) -> f64 {
+        if self.baseline > 0.0 { self.arm / self.baseline } else { f64::INFINITY }
+    }
+
+    pub fn difference(self) -> f64 {
+        self.arm - self.baseline
+    }
+}
+
+/// `count` resamples, or none if a series is empty. Without known rounds, samples are drawn.
+pub fn resample(
+    arm: &Series,
+    baseline: &Series,
+    way: Resample,
+    count: u32,
+    random: &mut Random,
+) -> Vec<Medians> {
+    if arm.points.is_empty() || baseline.points.is_empty() {
+        Vec::new()
+    } else if way == Resample::Rounds && arm.has_rounds() && baseline.has_rounds() {
+        draw_rounds(arm, baseline, count, random)
+    } else {
+        draw_samples(arm, baseline, count, random)
+    }
+}
+
+fn draw_samples(arm: &Series, baseline: &Series, count: u32, random: &mut Random) -> Vec<Medians> {
+    let (arm, baseline) = (sorted(arm.values()), sorted(baseline.values()));
+    let mut tally = vec![0; arm.len().max(baseline.len())];
+    let mut draw = |values: &[f64]| {
+        let tally = &mut tally[..values.len()];
+        tally_draws(tally, random);
+        weighted_median(values, values.len(), |place| tally[place])
+    };
+    (0..count).map(|_| Medians { arm: draw(&arm), baseline: draw(&baseline) }).collect()
+}
+
+fn draw_rounds(arm: &Series, baseline: &Series, count: u32, random: &mut Random) -> Vec<Medians> {
+    let mut rounds: Vec<_> = arm.points.iter().chain(&baseline.points).map(|p| p.round).collect();
+    rounds.sort_unstable();
+    rounds.dedup();
+    let (arm, baseline) = (ByRound::new(arm, &rounds), ByRound::new(baseline, &rounds));
+    let mut tally = vec![0; rounds.len()];
+    let draw = || {
+        tally_draws(&mut tally, random);
+        Some(Medians { arm: arm.median(&tally)?, baseline: baseline.median(&tally)? })
+    };
+    // Where samples failed, a draw can miss all of an arm's rounds. It is made again.
+    std::iter::repeat_with(draw).flatten().take(count as usize).collect()
+}
+
+/// Sorted values, and for each its round's place among all rounds.
+struct ByRound {
+    values: Vec<f64>,
+    places: Vec<usize>,
+}
+
+impl ByRound {
+    fn new(series: &Series, rounds: &[Option<u32>]) -> Self {
+        let mut points = series.points.clone();
+        points.sort_by(|a, b| a.value.total_cmp(&b.value));
+        let place = |point: &Point| rounds.partition_point(|round| *round < point.round);
+        Self {
+            values: points.iter().map(|point| point.value).collect(),
+            places: points.iter().map(place).collect(),
+        }
+    }
+
+    fn median(&self, tally: &[u32]) -> Option<f64> {
+        let total = self.places.iter().map(|&place| tally[place] as usize).sum();
+        (total > 0).then(|| weighted_median(&self.values, total, |at| tally[self.places[at]]))
+    }
+}
+
+/// Draws as many places as there are, and counts how often each came up.
+fn tally_draws(tally: &mut [u32], random: &mut Random) {
+    tally.fill(0);
+    for _ in 0..tally.len() {
+        tally[random.below(tally.len())] += 1;
+    }
+}
+
+/// The median of sorted `values`, each taken `times(place)` times and `total` times in all.
+/// Walking the counts spares a sort for each resample.
+fn weighted_median(values: &[f64], total: usize, times: impl Fn(usize) -> u32) -> f64 {
+    let (mut place, mut seen) = (0, times(0) as usize);
+    let mut at_rank = |rank: usize| {
+        while seen <= rank {
+            place += 1;
+            seen += times(place) as usize;
+        }
+        values[place]
+    };
+    between(at_rank((total - 1) / 2), at_rank(total / 2), 0.5)
+}

@@ -1,0 +1,1 @@
+//! How overheads changed between two runs: not built yet.

@@ -1,0 +1,202 @@
+//! One arm against the baseline, on one metric.
+
+use serde::Serialize;
+
+use super::{
+    Estimate, Medians, Outlook, Rule, Series, Subject, Verdict, Warning, WarningKind,
+    percentile_interval, resample,
+};
+use crate::protocol::{Resample, Statistics};
+use crate::random::Random;
+use crate::store::Labels;
+use crate::text::count;
+use crate::units::Unit;
+
+/// An entry of `comparisons` in JSON. What is not known is null.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Comparison {
+    pub workload: String,
+    pub metric: String,
+    pub runtime: String,
+    pub baseline: String,
+    pub labels: Labels,
+    pub unit: Unit,
+    pub n: usize,
+    pub failed: usize,
+    pub killed: usize,
+    pub baseline_n: usize,
+    pub baseline_failed: usize,
+    pub baseline_killed: usize,
+    pub median: Option<f64>,
+    pub baseline_median: Option<f64>,
+    pub p95: Option<f64>,
+    pub baseline_p95: Option<f64>,
+    pub difference: Option<f64>,
+    /// Null where the baseline is too near zero. The interval is then that of `difference`.
+    pub ratio: Option<f64>,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+    pub verdict: Verdict,
+    pub more_is_better: bool,
+    /// The verdict under the way of resampling that the protocol did not choose.
+    pub other_verdict: Option<Verdict>,
+    /// Roughly how many rounds in all would decide an inconclusive result.
+    pub rounds_needed: Option<u32>,
+    /// No number of rounds will.
+    pub undecidable: bool,
+    /// The arm is the baseline under another name.
+    pub control: bool,
+    pub warnings: Vec<Warning>,
+}
+
+impl Comparison {
+    pub fn new(subject: &Subject, arm: &Series, baseline: &Series, rules: &Statistics) -> Self {
+        let medians = arm.median().zip(baseline.median());
+        let medians = medians.map(|(arm, baseline)| Medians { arm, baseline });
+        let margin = margin(subject.unit, rules);
+        let mut comparison = Self {
+            workload: subject.workload.clone(),
+            metric: subject.metric.clone(),
+            runtime: arm.runtime.clone(),
+            baseline: baseline.runtime.clone(),
+            labels: subject.labels.clone(),
+            unit: subject.unit,
+            n: arm.points.len(),
+            failed: arm.failed,
+            killed: arm.killed,
+            baseline_n: baseline.points.len(),
+            baseline_failed: baseline.failed,
+            baseline_killed: baseline.killed,
+            median: arm.median(),
+            baseline_median: baseline.median(),
+            p95: arm.p95(rules.p95_min_samples),
+            baseline_p95: baseline.p95(rules.p95_min_samples),
+            difference: medians.map(Medians::difference),
+            ratio: medians.filter(|m| m.baseline > margin && m.arm >= 0.0).map(Medians::ratio),
+            ci_low: None,
+            ci_high: None,
+            verdict: Verdict::TooFewSamples,
+            more_is_better: subject.more_is_better(),
+            other_verdict: None,
+            rounds_needed: None,
+            undecidable: false,
+            control: false,
+            warnings: [arm, baseline].into_iter().filter_map(survivors).collect(),
+        };
+        if comparison.n.min(comparison.baseline_n) >= rules.min_samples {
+            comparison.decide(arm, baseline, rules);
+        }
+        comparison
+    }
+
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.ci_low.zip(self.ci_high)
+    }
+
+    pub fn is_about(&self, subject: &Subject) -> bool {
+        self.metric == subject.metric
+            && self.workload == subject.workload
+            && self.labels == subject.labels
+    }
+
+    fn decide(&mut self, arm: &Series, baseline: &Series, rules: &Statistics) {
+        let draw =
+            |way| resample(arm, baseline, way, rules.resamples, &mut Random::new(rules.seed));
+        let draws = draw(rules.resample);
+        let estimate = self.estimate(&draws, rules).or_else(|| {
+            // So many resampled baselines are zero that the ratio has no upper bound.
+            self.ratio = None;
+            self.estimate(&draws, rules)
+        });
+        let Some(estimate) = estimate else { return };
+        let rule = match self.ratio {
+            Some(_) => Rule::for_ratio(rules),
+            None => Rule::for_difference(margin(self.unit, rules)),
+        };
+        (self.ci_low, self.ci_high) = (Some(estimate.low), Some(estimate.high));
+        self.verdict = self.judge(&rule, estimate);
+
+        // More rounds do not bring back samples that were killed.
+        if self.verdict == Verdict::Inconclusive && self.killed + self.baseline_killed == 0 {
+            match rule.outlook(estimate, self.n.min(self.baseline_n)) {
+                Some(Outlook::Rounds(rounds)) => self.rounds_needed = Some(rounds),
+                Some(Outlook::Never) => self.undecidable = true,
+                None => {}
+            }
+        }
+        if arm.has_rounds() && baseline.has_rounds() {
+            let (way, name) = match rules.resample {
+                Resample::Samples => (Resample::Rounds, "whole rounds"),
+                Resample::Rounds => (Resample::Samples, "single samples"),
+            };
+            let other = self.estimate(&draw(way), rules);
+            self.other_verdict = other.map(|estimate| self.judge(&rule, estimate));
+            if let Some(other) = self.other_verdict.filter(|other| *other != self.verdict) {
+                let verdict = self.word_for(other);
+                let message = format!("Resampling {name} gives the verdict \"{verdict}\".");
+                self.warnings.push(WarningKind::Resampling.says(message));
+            }
+        }
+    }
+
+    fn estimate(&self, draws: &[Medians], rules: &Statistics) -> Option<Estimate> {
+        let (value, of): (f64, fn(Medians) -> f64) = match self.ratio {
+            Some(ratio) => (ratio, Medians::ratio),
+            None => (self.difference?, Medians::difference),
+        };
+        let draws = draws.iter().copied().map(of).collect();
+        let (low, high) = percentile_interval(draws, rules.confidence)?;
+        Some(Estimate { value, low, high })
+    }
+
+    fn judge(&self, rule: &Rule, estimate: Estimate) -> Verdict {
+        let verdict = rule.judge(estimate);
+        // Survivors flatter their arm, so only a verdict against that arm stands.
+        match if self.more_is_better { verdict.mirrored() } else { verdict } {
+            Verdict::Comparable | Verdict::Faster if self.killed > 0 => Verdict::Inconclusive,
+            Verdict::Comparable | Verdict::Slower if self.baseline_killed > 0 => {
+                Verdict::Inconclusive
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// A verdict as text reports word it for this metric.
+    pub fn word_for(&self, verdict: Verdict) -> &'static str {
+        let [costlier, cheaper] = match self.unit {
+            _ if self.metric == "returned" => ["returns less", "returns more"],
+            _ if self.metric.contains("cpu") => ["more CPU", "less CPU"],
+            Unit::Bytes => ["more memory", "less memory"],
+            Unit::Cores => ["more CPU", "less CPU"],
+            Unit::Count | Unit::Fraction | Unit::PerSecond => ["more", "less"],
+            Unit::Seconds | Unit::PerHour | Unit::Unknown => ["slower", "faster"],
+        };
+        match verdict {
+            Verdict::Slower => costlier,
+            Verdict::Faster => cheaper,
+            Verdict::Comparable => "comparable",
+            Verdict::Inconclusive => "inconclusive",
+            Verdict::TooFewSamples => "too few samples",
+        }
+    }
+}
+
+/// How near zero a baseline in this unit may be before a ratio to it means nothing.
+pub fn margin(unit: Unit, rules: &Statistics) -> f64 {
+    match unit {
+        Unit::Seconds => rules.margins.time.as_secs_f64(),
+        Unit::Bytes => rules.margins.memory.0 as f64,
+        Unit::Cores => rules.margins.cores,
+        Unit::Count | Unit::PerSecond | Unit::PerHour | Unit::Fraction | Unit::Unknown => 0.0,
+    }
+}
+
+fn survivors(series: &Series) -> Option<Warning> {
+    (series.killed > 0).then(|| {
+        WarningKind::Survivors.says(format!(
+            "{} had {} killed at a time, memory or disk limit, so its median understates its cost.",
+            series.runtime,
+            count(series.killed, "sample")
+        ))
+    })
+}

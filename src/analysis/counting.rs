@@ -1,0 +1,137 @@
+//! Which samples count, and their grouping into series.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+
+use super::{Group, Series, Subject};
+use crate::protocol::{Kind, Workload};
+use crate::store::{Failure, FailureKind, Labels, Outcome, Run, Sample};
+use crate::units::Unit;
+
+/// Whether a sample of `Analysis::samples` enters the figures.
+pub fn counts(sample: &Sample) -> bool {
+    !sample.warmup && sample.reading.failure().is_none()
+}
+
+/// Fails each sample in which a step did not exit as it most often does under the baseline.
+pub(super) fn require_baseline_exit_codes(samples: &mut [Sample], baseline: &str) {
+    let mut tallies: HashMap<_, BTreeMap<_, usize>> = HashMap::new();
+    for sample in samples.iter().filter(|sample| sample.arm == baseline && counts(sample)) {
+        for step in &sample.reading.steps {
+            let tally = tallies.entry((&sample.reading.labels, &step.name)).or_default();
+            *tally.entry(step.exit_code).or_default() += 1;
+        }
+    }
+    let difference = |sample: &Sample| {
+        sample.reading.steps.iter().find_map(|step| {
+            let tally = tallies.get(&(&sample.reading.labels, &step.name))?;
+            // Of codes that are equally common, the lowest.
+            let (&usual, _) = tally.iter().rev().max_by_key(|(_, times)| **times)?;
+            (step.exit_code != usual).then(|| {
+                let [found, usual] = [step.exit_code, usual]
+                    .map(|code| code.map_or("no code".to_owned(), |code| code.to_string()));
+                let name = &step.name;
+                let cause = format!("step {name} exited with {found}; under {baseline}, {usual}");
+                Failure::new(FailureKind::Exit, cause).with_output(&step.output)
+            })
+        })
+    };
+    let failures: Vec<_> =
+        samples.iter().map(|sample| counts(sample).then(|| difference(sample)).flatten()).collect();
+    for (sample, failure) in samples.iter_mut().zip(failures) {
+        if let Some(failure) = failure {
+            sample.reading.outcome = Outcome::Failed(failure);
+        }
+    }
+}
+
+/// Metrics in the order in which reports show them. Any other comes after these, by name.
+const ORDER: &[&str] = &[
+    "throughput",
+    "latency_p50",
+    "latency_p95",
+    "cpu_per_unit",
+    "failures",
+    "host_time",
+    "guest_time",
+    "cpu_time",
+    "fixed_time",
+    "create_time",
+    "start_time",
+    "wait_time",
+    "remove_time",
+    "overhead",
+    "pss",
+    "footprint",
+    "retained",
+    "returned",
+    "idle_cpu",
+];
+
+/// A group for each variant and metric of one workload's samples. Every arm has a series in each.
+pub(super) fn groups(run: &Run, workload: &Workload, samples: &[Sample]) -> Vec<Group> {
+    let arms = arms(run, workload);
+    let mut variants: BTreeMap<&Labels, Vec<&Sample>> = BTreeMap::new();
+    for sample in samples.iter().filter(|sample| !sample.warmup) {
+        variants.entry(&sample.reading.labels).or_default().push(sample);
+    }
+    let mut groups = Vec::new();
+    for (labels, samples) in variants.into_iter().sorted_by_key(|(labels, _)| label_order(labels)) {
+        for (metric, unit) in metrics(workload, labels, &samples) {
+            let series = arms.iter().map(|arm| series(arm, metric, &samples)).collect();
+            let (workload, metric) = (workload.name.clone(), metric.to_owned());
+            let subject = Subject { workload, metric, labels: labels.clone(), unit };
+            groups.push(Group { subject, series });
+        }
+    }
+    groups
+}
+
+fn series(arm: &str, metric: &str, samples: &[&Sample]) -> Series {
+    Series::of(arm, metric, samples.iter().copied())
+}
+
+/// The baseline, then the others, without those that were left out of this workload.
+fn arms<'a>(run: &'a Run, workload: &Workload) -> Vec<&'a str> {
+    let manifest = &run.manifest;
+    let left_out = |arm: &str| {
+        manifest.not_measured.iter().any(|entry| {
+            entry.runtime.as_deref() == Some(arm) && entry.workload.as_ref() == Some(&workload.name)
+        })
+    };
+    let baseline = manifest.protocol.baseline.as_str();
+    let others = manifest.arms.iter().map(|arm| arm.name.as_str());
+    std::iter::once(baseline)
+        .chain(others.filter(|arm| *arm != baseline && !left_out(arm)))
+        .collect()
+}
+
+/// The metrics that have a value somewhere. Where every sample failed, the workload's main one.
+fn metrics<'a>(
+    workload: &Workload,
+    labels: &Labels,
+    samples: &[&'a Sample],
+) -> Vec<(&'a str, Unit)> {
+    let valid = samples.iter().filter(|sample| counts(sample));
+    let mut found = BTreeMap::new();
+    for (name, quantity) in valid.flat_map(|sample| &sample.reading.metrics) {
+        found.insert(name.as_str(), quantity.unit);
+    }
+    if found.is_empty() {
+        return vec![match workload.kind {
+            Kind::Idle(_) | Kind::Loaded(_) => ("pss", Unit::Bytes),
+            _ if labels.contains_key("concurrency") => ("throughput", Unit::PerHour),
+            _ => ("host_time", Unit::Seconds),
+        }];
+    }
+    let rank = |name: &str| ORDER.iter().position(|known| *known == name).unwrap_or(ORDER.len());
+    found.into_iter().sorted_by_key(|(name, _)| rank(name)).collect()
+}
+
+/// Numbers by size, and ways of running from the fewest containers to the most.
+fn label_order(labels: &Labels) -> Vec<(Option<u64>, &str)> {
+    let ways = ["one-container", "exec-per-command", "container-per-command"];
+    let way = |value: &str| ways.iter().zip(0..).find(|(way, _)| **way == value).map(|(_, n)| n);
+    labels.values().map(|value| (value.parse().ok().or_else(|| way(value)), &**value)).collect()
+}

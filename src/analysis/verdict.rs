@@ -1,0 +1,121 @@
+//! The decision rule.
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Statistics;
+
+/// `Slower` is the costlier side, whatever the metric: more time, more memory, less throughput.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    Comparable,
+    Inconclusive,
+    TooFewSamples,
+}
+
+impl Verdict {
+    pub fn differs(self) -> bool {
+        matches!(self, Self::Slower | Self::Faster)
+    }
+
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Slower => Self::Faster,
+            Self::Faster => Self::Slower,
+            other => other,
+        }
+    }
+}
+
+/// A ratio or a difference, with its interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+/// The thresholds on one scale, in rising order: `faster`, `comparable`, `slower`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rule {
+    /// No change: 1 for a ratio, 0 for a difference.
+    neutral: f64,
+    faster_below: f64,
+    comparable: [f64; 2],
+    slower_above: f64,
+}
+
+/// What more rounds would do for an inconclusive result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outlook {
+    Rounds(u32),
+    /// The whole interval lies between `comparable` and `slower`, or `faster`.
+    Never,
+}
+
+impl Rule {
+    pub fn for_ratio(statistics: &Statistics) -> Self {
+        Self {
+            neutral: 1.0,
+            faster_below: 1.0 / statistics.slower_above,
+            comparable: statistics.comparable_within,
+            slower_above: statistics.slower_above,
+        }
+    }
+
+    pub fn for_difference(margin: f64) -> Self {
+        let comparable = [-margin, margin];
+        Self { neutral: 0.0, faster_below: -margin, comparable, slower_above: margin }
+    }
+
+    /// For a metric of which less is better.
+    pub fn judge(&self, Estimate { value, low, high }: Estimate) -> Verdict {
+        if low > self.neutral && value > self.slower_above {
+            Verdict::Slower
+        } else if high < self.neutral && value < self.faster_below {
+            Verdict::Faster
+        } else if low >= self.comparable[0] && high <= self.comparable[1] {
+            Verdict::Comparable
+        } else {
+            Verdict::Inconclusive
+        }
+    }
+
+    /// Supposes that the estimate stays, and that its interval narrows with the root of `rounds`.
+    /// `None` where there is no room to narrow into: a difference with no margin.
+    pub fn outlook(
+        &self,
+        Estimate { value, low, high }: Estimate,
+        rounds: usize,
+    ) -> Option<Outlook> {
+        let [floor, ceiling] = self.comparable;
+        if (low > ceiling && high <= self.slower_above)
+            || (high < floor && low >= self.faster_below)
+        {
+            return Some(Outlook::Never);
+        }
+        let narrowing = if value > self.slower_above {
+            (value - low) / (value - self.neutral)
+        } else if value < self.faster_below {
+            (high - value) / (self.neutral - value)
+        } else if value >= ceiling {
+            // No verdict lies here, so the aim is an interval that would fit between the thresholds.
+            (high - low) / (self.slower_above - ceiling)
+        } else if value <= floor {
+            (high - low) / (floor - self.faster_below)
+        } else {
+            f64::max((high - value) / (ceiling - value), (value - low) / (value - floor))
+        };
+        let needed = (rounds as f64 * narrowing * narrowing).max(rounds as f64 + 1.0);
+        needed.is_finite().then(|| Outlook::Rounds(roughly(needed)))
+    }
+}
+
+/// Rounded up to two figures.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
+fn roughly(count: f64) -> u32 {
+    let step = 10_f64.powf((count.log10().floor() - 1.0).max(0.0));
+    ((count / step).ceil() * step) as u32
+}

@@ -1,0 +1,39 @@
+//! Warnings, carried as data on what they are about.
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Warning {
+    pub kind: WarningKind,
+    /// One or more whole sentences.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WarningKind {
+    // On a comparison.
+    Survivors,
+    NoisyControl,
+    Resampling,
+    StartDelay,
+    Drift,
+    Fidelity,
+    // On the run.
+    Busy,
+    Steal,
+    Governor,
+    Swap,
+    Battery,
+    Unsettled,
+    UnequalCpus,
+    OldRelease,
+    Unverified,
+    MemoryGap,
+}
+
+impl WarningKind {
+    pub fn says(self, message: impl Into<String>) -> Warning {
+        Warning { kind: self, message: message.into() }
+    }
+}

@@ -1,0 +1,135 @@
+//! A row per sample and metric.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::analysis::{Analysis, counts};
+use crate::store::{FailureKind, Run, Sample};
+use crate::text::printable;
+use crate::units::Unit;
+
+const COLUMNS: [&str; 19] = [
+    "workload",
+    "metric",
+    "runtime",
+    "value",
+    "unit",
+    "labels",
+    "round",
+    "warmup",
+    "counted",
+    "status",
+    "cause",
+    "raw_value",
+    "attempt",
+    "started",
+    "image",
+    "load1",
+    "busy_before",
+    "steal",
+    "page_cache_bytes",
+];
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Status {
+    Plain(&'static str),
+    Failed(FailureKind),
+}
+
+/// In the order of `COLUMNS`.
+#[derive(Serialize)]
+struct Row<'a> {
+    workload: Cow<'a, str>,
+    metric: Cow<'a, str>,
+    runtime: Cow<'a, str>,
+    value: Option<f64>,
+    unit: Option<Unit>,
+    labels: Cow<'a, str>,
+    round: u32,
+    warmup: bool,
+    counted: bool,
+    status: Status,
+    cause: Cow<'a, str>,
+    raw_value: Option<f64>,
+    attempt: u32,
+    started: Timestamp,
+    image: Cow<'a, str>,
+    load1: Option<f64>,
+    busy_before: Option<f64>,
+    steal: Option<f64>,
+    page_cache_bytes: Option<u64>,
+}
+
+pub fn render(run: &Run, analysis: &Analysis) -> Result<String> {
+    let mut writer = ::csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    writer.write_record(COLUMNS)?;
+    for (raw, sample) in run.samples.iter().zip(&analysis.samples) {
+        let reading = &sample.reading;
+        let labels = reading.labels.iter().map(|(key, value)| format!("{key}={value}")).join(";");
+        for (metric, unit) in metrics(sample, analysis) {
+            let value = reading.value(metric);
+            let (status, cause) = match (reading.failure(), value) {
+                (Some(failure), _) => (Status::Failed(failure.kind), Some(&failure.cause)),
+                (None, None) => (Status::Plain("unmeasured"), reading.unmeasured.get(metric)),
+                (None, Some(_)) => (Status::Plain("ok"), None),
+            };
+            writer.serialize(Row {
+                workload: cell(&sample.workload),
+                metric: cell(metric),
+                runtime: cell(&sample.arm),
+                // Whoever forgets to filter must not average a time-out.
+                value: value.filter(|_| reading.failure().is_none()),
+                unit,
+                labels: cell(&labels),
+                round: sample.round,
+                warmup: sample.warmup,
+                counted: counts(sample) && value.is_some(),
+                status,
+                cause: cell(cause.map_or("", String::as_str)),
+                raw_value: raw.reading.value(metric),
+                attempt: sample.attempt,
+                started: sample.started,
+                image: cell(&sample.image),
+                load1: sample.host.load1,
+                busy_before: sample.host.busy_before,
+                steal: sample.host.steal,
+                page_cache_bytes: sample.host.page_cache_bytes,
+            })?;
+        }
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// A sample also has a row for each metric that it lacks and its variant has, so that failures
+/// can be counted metric by metric.
+fn metrics<'a>(sample: &'a Sample, analysis: &'a Analysis) -> Vec<(&'a str, Option<Unit>)> {
+    let reading = &sample.reading;
+    let subjects = analysis.groups_of(&sample.workload).map(|group| &group.subject);
+    let compared = subjects.filter(|subject| subject.labels == reading.labels);
+    let mut metrics: Vec<_> = compared
+        .map(|subject| (subject.metric.as_str(), Some(subject.unit)))
+        .chain(reading.metrics.iter().map(|(name, value)| (name.as_str(), Some(value.unit))))
+        .chain(reading.unmeasured.keys().map(|name| (name.as_str(), None)))
+        .unique_by(|(name, _)| *name)
+        .collect();
+    if metrics.is_empty() {
+        metrics.push(("", None));
+    }
+    metrics
+}
+
+/// Text that neither a terminal nor a spreadsheet acts on: a formula gets a `'` before it.
+pub fn cell(text: &str) -> Cow<'_, str> {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\'']) {
+        format!("'{}", printable(text)).into()
+    } else if text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        text.into()
+    } else {
+        printable(text).into()
+    }
+}

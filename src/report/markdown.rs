@@ -1,0 +1,95 @@
+//! The report as GitHub's Markdown.
+
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
+
+use super::{Block, Document, Plot, Table};
+use crate::text::printable;
+
+/// Plots are linked into `plot_folder`, a name beside the report. Without one they are left out.
+pub fn render(document: &Document, plot_folder: Option<&str>) -> String {
+    let mut parts = vec![format!("# {}", escape(&document.title))];
+    for section in &document.sections {
+        let blocks = section.blocks.iter().filter_map(|part| block(part, plot_folder));
+        let blocks: Vec<String> = blocks.filter(|text| !text.is_empty()).collect();
+        if !section.title.is_empty() && !blocks.is_empty() {
+            parts.push(format!("## {}", escape(&section.title)));
+        }
+        parts.extend(blocks);
+    }
+    parts.join("\n\n") + "\n"
+}
+
+/// The name of a plot's file. Whatever a workload is called, it stays inside the folder.
+pub fn plot_file(plot: &Plot) -> String {
+    format!("{}.svg", percent_encoded(&plot.name).replace('%', "_"))
+}
+
+fn percent_encoded(name: &str) -> String {
+    let encode = |byte: u8| match byte {
+        b'-' | b'_' | b'.' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    name.bytes().map(encode).collect()
+}
+
+fn block(block: &Block, plot_folder: Option<&str>) -> Option<String> {
+    Some(match block {
+        Block::Heading(text) => format!("### {}", escape(text)),
+        Block::Paragraph(text) => line(text),
+        Block::Warning(text) => format!("> **Warning:** {}", escape(text)),
+        Block::List(items) => items.iter().map(|item| format!("- {}", line(item))).join("\n"),
+        Block::Output(text) => {
+            let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+            let fence = "`".repeat(longest.max(2) + 1);
+            format!("{fence}text\n{}\n{fence}", printable(text.trim_end()))
+        }
+        Block::Table(content) => table(content),
+        Block::Plot(plot) => {
+            let (folder, caption) = (percent_encoded(plot_folder?), escape(&plot.caption));
+            let description = caption.replace('[', "(").replace(']', ")");
+            format!("![{description}]({folder}/{})\n\n{}", plot_file(plot), line(&plot.caption))
+        }
+    })
+}
+
+fn table(table: &Table) -> String {
+    let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let titles = table.columns.iter().map(|column| escape(&column.title));
+    let rules = table.columns.iter().map(|c| if c.numeric { "--:" } else { "---" }.to_owned());
+    let body = table.rows.iter().map(|cells| cells.iter().map(|cell| escape(cell)).collect());
+    [titles.collect(), rules.collect()].into_iter().chain(body).map(row).join("\n")
+}
+
+/// Text that starts a line, where more characters have a meaning.
+fn line(text: &str) -> String {
+    static OPENER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(?:(\d+)([.)](?: |$))|([-+=\[]))").expect("a valid pattern")
+    });
+    OPENER.replace(&escape(text), r"${1}\${2}${3}").into_owned()
+}
+
+/// One line in which nothing is markup. What is harmless where it stands, such as the brackets of
+/// an interval or the underscore in `host_time`, is left readable.
+fn escape(text: &str) -> String {
+    let text: Vec<char> = printable(&text.split_whitespace().join(" ")).chars().collect();
+    let mut escaped = String::with_capacity(text.len());
+    for (place, &character) in text.iter().enumerate() {
+        let (before, after) = (place.checked_sub(1).map(|at| text[at]), text.get(place + 1));
+        let in_word =
+            before.is_some_and(char::is_alphanumeric) && after.is_some_and(|c| c.is_alphanumeric());
+        match character {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '_' | '#' if in_word => escaped.push(character),
+            '(' if before == Some(']') => escaped.push_str("\\("),
+            '\\' | '`' | '*' | '_' | '#' | '|' | '~' | '$' => escaped.extend(['\\', character]),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}

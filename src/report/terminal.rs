@@ -1,0 +1,90 @@
+//! The report for a terminal: the main sections, in 100 columns.
+
+use itertools::Itertools;
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding, Style};
+use textwrap::core::display_width;
+use textwrap::{Options, WordSeparator, WordSplitter};
+
+use super::{Block, Document, Table};
+use crate::text::printable;
+
+const WIDTH: usize = 100;
+const GAP: usize = 2;
+
+pub fn render(document: &Document) -> String {
+    let mut parts = vec![wrap(&document.title, "", WIDTH)];
+    for section in document.sections.iter().filter(|section| !section.detail) {
+        if !section.title.is_empty() {
+            let title = wrap(&section.title, "", WIDTH);
+            parts.push(format!("{title}\n{}", "=".repeat(widest_line(&title))));
+        }
+        parts.extend(section.blocks.iter().map(block));
+    }
+    parts.iter().filter(|part| !part.is_empty()).join("\n\n") + "\n"
+}
+
+fn block(block: &Block) -> String {
+    match block {
+        Block::Heading(text) | Block::Paragraph(text) => wrap(text, "", WIDTH),
+        Block::Warning(text) => wrap(text, "warning: ", WIDTH),
+        Block::List(items) => items.iter().map(|item| wrap(item, "- ", WIDTH)).join("\n"),
+        Block::Output(text) => text.lines().map(|line| wrap(line, "    ", WIDTH)).join("\n"),
+        Block::Table(content) => table(content),
+        Block::Plot(_) => String::new(),
+    }
+}
+
+/// Breaks only at spaces, so that a command or an arm's name can be copied.
+fn wrap(text: &str, lead: &str, width: usize) -> String {
+    let indent = " ".repeat(lead.len());
+    let options = Options::new(width)
+        .initial_indent(lead)
+        .subsequent_indent(&indent)
+        .word_separator(WordSeparator::AsciiSpace)
+        .word_splitter(WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(text).replace('\t', " "), options)
+}
+
+fn widest_line(text: &str) -> usize {
+    text.lines().map(display_width).max().unwrap_or(0)
+}
+
+fn table(content: &Table) -> String {
+    let titles: Vec<String> = content.columns.iter().map(|column| column.title.clone()).collect();
+    let rows = || std::iter::once(&titles).chain(&content.rows);
+    let widths = fit(content, rows());
+    let cells = |row: &Vec<String>| -> Vec<String> {
+        row.iter().zip(&widths).map(|(cell, width)| wrap(cell, "", *width)).collect()
+    };
+    let mut builder: Builder = rows().map(cells).collect();
+    builder.insert_record(1, widths.iter().map(|width| "-".repeat(*width)));
+    let mut table = builder.build();
+    table.with(Style::empty()).with(Padding::new(0, GAP, 0, 0));
+    for place in content.columns.iter().positions(|column| column.numeric) {
+        table.modify(Columns::one(place), Alignment::right());
+    }
+    table.to_string().lines().map(str::trim_end).join("\n")
+}
+
+/// Narrows the widest columns until the table fits: between words first, and text before numbers.
+fn fit<'a>(content: &Table, rows: impl Iterator<Item = &'a Vec<String>>) -> Vec<usize> {
+    let count = content.columns.len();
+    let (mut widths, mut words) = (vec![1; count], vec![1; count]);
+    for (place, cell) in rows.flat_map(|row| row.iter().take(count).enumerate()) {
+        let cell = wrap(cell, "", WIDTH);
+        widths[place] = widths[place].max(widest_line(&cell));
+        words[place] = cell.split_whitespace().map(display_width).fold(words[place], usize::max);
+    }
+    let room = WIDTH.saturating_sub(GAP * count.saturating_sub(1)).max(count);
+    while widths.iter().sum::<usize>() > room {
+        let priority = |&place: &usize| {
+            let between_words = widths[place] > words[place];
+            (between_words, between_words && !content.columns[place].numeric, widths[place])
+        };
+        let Some(widest) = (0..count).max_by_key(priority) else { break };
+        widths[widest] -= 1;
+    }
+    widths
+}

@@ -1,0 +1,107 @@
+//! Figures and names, worded the same way in every report.
+
+use itertools::Itertools;
+
+use crate::analysis::Comparison;
+use crate::protocol::Statistics;
+use crate::store::Labels;
+use crate::units::Unit;
+
+/// Stands for a figure that is not known.
+pub const MISSING: &str = "n/a";
+
+pub fn value(value: Option<f64>, unit: Unit) -> String {
+    value.map_or(MISSING.to_owned(), |value| unit.of(value).to_string())
+}
+
+/// With its sign: `+199 ms`.
+pub fn signed(value: f64, unit: Unit) -> String {
+    format!("{}{}", if value > 0.0 { "+" } else { "" }, unit.of(value))
+}
+
+/// `1.60x`.
+pub fn ratio(ratio: f64) -> String {
+    format!("{}x", Unit::Unknown.of(ratio))
+}
+
+/// The ratio, or the difference where there is none.
+pub fn effect(comparison: &Comparison) -> String {
+    match (comparison.ratio, comparison.difference) {
+        (Some(value), _) => ratio(value),
+        (None, Some(difference)) => signed(difference, comparison.unit),
+        (None, None) => MISSING.to_owned(),
+    }
+}
+
+/// `[1.51, 1.70]`, or empty where there is none.
+pub fn interval(comparison: &Comparison) -> String {
+    let Some((low, high)) = comparison.interval() else { return String::new() };
+    let bound = |bound| match comparison.ratio {
+        Some(_) => Unit::Unknown.of(bound).to_string(),
+        None => signed(bound, comparison.unit),
+    };
+    format!("[{}, {}]", bound(low), bound(high))
+}
+
+/// `1.60x [1.51, 1.70]`.
+pub fn estimate(comparison: &Comparison) -> String {
+    format!("{} {}", effect(comparison), interval(comparison)).trim_end().to_owned()
+}
+
+pub fn verdict(comparison: &Comparison) -> &'static str {
+    comparison.word_for(comparison.verdict)
+}
+
+/// `95%`.
+pub fn confidence(rules: &Statistics) -> String {
+    format!("{}%", (rules.confidence * 1e6).round() / 1e4)
+}
+
+/// A metric's name in a table. One that is not ours stays as it is.
+pub fn metric(name: &str) -> String {
+    match name {
+        "host_time" => "host time",
+        "guest_time" => "time inside",
+        "cpu_time" => "CPU time",
+        "fixed_time" => "fixed time",
+        "create_time" => "create",
+        "start_time" => "start",
+        "wait_time" => "wait",
+        "remove_time" => "remove",
+        "pss" => "PSS",
+        "idle_cpu" => "idle CPU",
+        "latency_p50" => "latency, p50",
+        "latency_p95" => "latency, p95",
+        "cpu_per_unit" => "CPU per unit",
+        other => other,
+    }
+    .to_owned()
+}
+
+/// `volume, 4 at once`.
+pub fn labels(labels: &Labels) -> String {
+    let word = |(key, value): (&String, &String)| match key.as_str() {
+        "storage" | "way" | "trace" => value.clone(),
+        "fill" => format!("{value} fill"),
+        "concurrency" => format!("{value} at once"),
+        _ => format!("{key} {value}"),
+    };
+    labels.iter().map(word).join(", ")
+}
+
+/// `small-files (volume)`.
+pub fn variant(workload: &str, shown: &Labels) -> String {
+    if shown.is_empty() { workload.to_owned() } else { format!("{workload} ({})", labels(shown)) }
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<T> = items.into_iter().collect();
+    match items.split_last() {
+        None => String::new(),
+        Some((last, [])) => last.as_ref().to_owned(),
+        Some((last, rest)) => {
+            format!("{} and {}", rest.iter().map(AsRef::as_ref).join(", "), last.as_ref())
+        }
+    }
+}
