@@ -1,1 +1,184 @@
-//! plan
+//! Protocol and seed in, ordered blocks out.
+
+use std::collections::{HashMap, HashSet};
+
+use sha2::{Digest, Sha256};
+
+use crate::protocol::{Protocol, Workload};
+use crate::random::Random;
+use crate::store::{EventKind, Labels, Manifest, Run};
+use crate::workload;
+
+/// One variant of one workload, in one arm and round. It is taken, and retaken, whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Block<'a> {
+    pub index: usize,
+    pub workload: &'a Workload,
+    pub labels: Labels,
+    pub arm: &'a str,
+    pub round: u32,
+    pub warmup: bool,
+}
+
+impl<'a> Block<'a> {
+    /// What the blocks of all rounds have in common.
+    pub fn series(&self) -> (&'a str, &'a str, Labels) {
+        (&self.workload.name, self.arm, self.labels.clone())
+    }
+}
+
+pub fn warmup_rounds(protocol: &Protocol, workload: &Workload) -> u32 {
+    workload.warmup_rounds.unwrap_or(protocol.schedule.warmup_rounds)
+}
+
+/// Workload by workload, each round runs every variant once in every arm.
+pub fn blocks<'a>(
+    protocol: &Protocol,
+    workloads: impl IntoIterator<Item = &'a Workload>,
+    arms: &[&'a str],
+) -> Vec<Block<'a>> {
+    let mut blocks = Vec::new();
+    for workload in workloads {
+        let variants = workload::variants(workload);
+        for (warmup, rounds) in
+            [(true, warmup_rounds(protocol, workload)), (false, workload.rounds)]
+        {
+            let order =
+                |labels| orders(arms, stream(protocol.schedule.seed, workload, labels, warmup));
+            let mut orders: Vec<_> = variants.iter().map(order).collect();
+            for round in 1..=rounds {
+                for (labels, orders) in variants.iter().zip(&mut orders) {
+                    for arm in orders.next().unwrap_or_default() {
+                        blocks.push(Block {
+                            index: blocks.len(),
+                            workload,
+                            labels: labels.clone(),
+                            arm,
+                            round,
+                            warmup,
+                        });
+                    }
+                }
+            }
+        }
+    }
+    blocks
+}
+
+/// The plan of a run: what its probes found measurable.
+pub fn of(manifest: &Manifest) -> Vec<Block<'_>> {
+    let measured = |workload: &&Workload| {
+        !manifest
+            .not_measured
+            .iter()
+            .any(|not| not.runtime.is_none() && not.workload.as_ref() == Some(&workload.name))
+    };
+    let arms: Vec<&str> = manifest.arms.iter().map(|arm| arm.name.as_str()).collect();
+    blocks(&manifest.protocol, manifest.protocol.workloads.iter().filter(measured), &arms)
+}
+
+/// What a run has yet to take, with a fresh warm-up for every variant that is not done.
+pub fn remaining(run: &Run) -> Vec<Block<'_>> {
+    let mut taken: HashMap<_, Vec<&Labels>> = HashMap::new();
+    for sample in run.samples.iter().filter(|sample| !sample.warmup) {
+        taken
+            .entry((&*sample.workload, &*sample.arm, sample.round))
+            .or_default()
+            .push(&sample.reading.labels);
+    }
+    let is_taken = |block: &Block| {
+        // A block may add labels of its own to the variant's.
+        let fits = |labels: &&Labels| {
+            block.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        };
+        taken
+            .get(&(&block.workload.name, block.arm, block.round))
+            .is_some_and(|all| all.iter().any(fits))
+    };
+    let given_up: HashSet<_> = (run.events.iter())
+        .filter_map(|event| match &event.kind {
+            EventKind::GaveUp { workload, arm, labels, .. } => {
+                Some((&**workload, &**arm, labels.clone()))
+            }
+            _ => None,
+        })
+        .collect();
+
+    let mut blocks = of(&run.manifest);
+    blocks
+        .retain(|block| !given_up.contains(&block.series()) && (block.warmup || !is_taken(block)));
+    let open: HashSet<_> = blocks.iter().filter(|block| !block.warmup).map(Block::series).collect();
+    blocks.retain(|block| open.contains(&block.series()));
+    blocks
+}
+
+/// A generator for each variant, so that leaving out one workload does not reorder another.
+fn stream(seed: u64, workload: &Workload, labels: &Labels, warmup: bool) -> Random {
+    let mut hash = Sha256::new().chain_update(seed.to_le_bytes()).chain_update([u8::from(warmup)]);
+    for part in labels.iter().flat_map(|(key, value)| [key, value]).chain([&workload.name]) {
+        hash.update(part);
+        hash.update([0]);
+    }
+    Random::new(hash.finalize().iter().take(8).fold(0, |seed, byte| seed << 8 | u64::from(*byte)))
+}
+
+/// The rows of shuffled Williams squares. Within a square each arm takes each place once, and
+/// does not always follow the same arm, as it would if the order were merely rotated.
+fn orders<T: Copy>(arms: &[T], mut random: Random) -> impl Iterator<Item = Vec<T>> {
+    let n = arms.len();
+    let square = move || {
+        let mut arms = arms.to_vec();
+        random.shuffle(&mut arms);
+        let zigzag = |place: usize| if place % 2 == 1 { place.div_ceil(2) } else { n - place / 2 };
+        let row = |shift| (0..n).map(|place| arms[(shift + zigzag(place)) % n]).collect();
+        let mut rows: Vec<Vec<T>> = (0..n).map(row).collect();
+        random.shuffle(&mut rows);
+        rows
+    };
+    std::iter::repeat_with(square).take_while(|rows| !rows.is_empty()).flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::protocol::Source;
+
+    #[test]
+    fn every_round_runs_every_arm_once_and_no_arm_keeps_a_place() {
+        for (seed, n, rounds) in itertools::iproduct!(0..5, 1..8, [1, 5, 10, 30]) {
+            let arms: Vec<usize> = (0..n).collect();
+            let orders: Vec<_> = orders(&arms, Random::new(seed)).take(rounds).collect();
+            assert!(orders.iter().all(|order| order.iter().copied().sorted().eq(0..n)));
+            for (arm, place) in itertools::iproduct!(0..n, 0..n) {
+                let times = orders.iter().filter(|order| order[place] == arm).count();
+                assert!((rounds / n..=rounds.div_ceil(n)).contains(&times), "{orders:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn with_four_arms_each_follows_each_other_once_in_a_square() {
+        let square: Vec<_> = orders(&[0, 1, 2, 3], Random::new(17)).take(4).collect();
+        assert_eq!(square.iter().flat_map(|order| order.windows(2)).unique().count(), 12);
+    }
+
+    #[test]
+    fn the_order_depends_on_the_seed_and_not_on_other_workloads() {
+        let mut protocol = Source::shipped("quick").unwrap().protocol;
+        let last = |protocol: &Protocol, skip| {
+            let name = &protocol.workloads.last().unwrap().name;
+            let blocks = blocks(protocol, &protocol.workloads[skip..], &["a", "b", "c"]);
+            blocks
+                .iter()
+                .filter(|block| block.workload.name == *name)
+                .map(|block| block.arm)
+                .join("")
+        };
+        let order = last(&protocol, 0);
+        assert_eq!(order, last(&protocol, 2));
+        protocol.schedule.seed += 1;
+        assert_ne!(order, last(&protocol, 0));
+    }
+}

@@ -26,3 +26,9 @@ impl Random {
         }
     }
 }
+
+/// Unpredictable bits for a name that must not meet another.
+pub fn unique() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    RandomState::new().hash_one(std::process::id())
+}

@@ -5,6 +5,7 @@ mod clean;
 mod compare;
 mod completions;
 mod doctor;
+mod engine;
 mod export;
 mod images;
 mod inspect;

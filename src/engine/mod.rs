@@ -1,5 +1,19 @@
 //! Docker: the user's own, or a private daemon with the protocol's runtimes.
 
 mod api;
+mod bridge;
+mod containers;
+mod daemon;
+mod docker;
+mod leftovers;
+mod private;
+mod runtimes;
+mod session;
+mod state;
+mod stream;
 
 pub use api::*;
+pub use docker::{Docker, OWNER_LABEL, RUN_LABEL};
+pub use runtimes::Registered;
+pub use session::{Choice, Session};
+pub use state::{Lock, State};

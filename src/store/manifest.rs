@@ -73,6 +73,17 @@ pub struct NotMeasured {
     pub fix: Option<String>,
 }
 
+impl NotMeasured {
+    pub fn arm(name: &str, reason: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            runtime: Some(name.to_owned()),
+            workload: None,
+            reason: reason.into(),
+            fix: Some(fix.into()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: Timestamp,

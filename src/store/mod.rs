@@ -1,13 +1,13 @@
 //! The run folder: the only thing that joins measuring to reporting.
 
+mod folder;
+mod lines;
 mod manifest;
 mod sample;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-
+pub use folder::{Folder, RESULTS, newest};
 pub use manifest::*;
 pub use sample::*;
 
@@ -27,21 +27,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn open(_folder: &Path) -> Result<Self> {
-        bail!("not built yet")
-    }
-
-    /// Writes a new run folder, without the copy of the protocol's files.
-    pub fn save(&self, _folder: &Path) -> Result<()> {
-        bail!("not built yet")
-    }
-
     pub fn is_finished(&self) -> bool {
         self.events.iter().any(|event| event.kind == EventKind::Finished)
     }
-}
-
-/// The run under `results/` that started last.
-pub fn newest() -> Result<PathBuf> {
-    bail!("not built yet")
 }

@@ -3,6 +3,7 @@
 
 mod density;
 mod images;
+mod lab;
 mod memory;
 mod replay;
 mod run;

@@ -1,0 +1,196 @@
+//! A `dockerd` and a `containerd` of our own, which leave the user's alone.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use bollard::models::SystemInfo;
+use itertools::Itertools;
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::thread::UnshareFlags;
+use serde_json::{Value, json};
+
+use super::bridge::Bridge;
+use super::daemon::{Daemon, end_shims};
+use super::{Docker, State};
+use crate::interrupt;
+
+/// How long a daemon gets to end after SIGTERM.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Stops the engine when dropped. Its images stay in the state folder.
+pub(super) struct Private {
+    data: PathBuf,
+    /// Under `/run`, because a socket's path must be short.
+    sockets: PathBuf,
+    bridge: Bridge,
+}
+
+impl Private {
+    /// Ends whatever a killed `bench` left of this state folder's engine.
+    pub(super) fn claim(state: &State) -> Result<Self> {
+        let private = Self {
+            data: Self::data_folder(state),
+            sockets: format!("/run/bench-{}", state.owner).into(),
+            bridge: Bridge::of(&state.owner)?,
+        };
+        private.stop()?;
+        Ok(private)
+    }
+
+    pub(super) fn data_folder(state: &State) -> PathBuf {
+        state.folder.join("engine")
+    }
+
+    /// The address of an engine that some `bench` is running now.
+    pub(super) fn running(state: &State) -> Option<String> {
+        let daemon = Daemon::recorded(&Self::data_folder(state).join("dockerd.process"))?;
+        daemon.is_running().then(|| format!("unix:///run/bench-{}/docker.sock", state.owner))
+    }
+
+    /// `user` describes the user's engine, whose registry mirrors ours takes over.
+    pub(super) fn start(
+        &self,
+        state: &State,
+        runtimes: &BTreeMap<String, Value>,
+        user: Option<&SystemInfo>,
+        deadline: Duration,
+    ) -> Result<Docker> {
+        for program in ["dockerd", "containerd"] {
+            which::which(program)
+                .with_context(|| format!("the private engine needs {program}; install Docker"))?;
+        }
+        for folder in [&self.data, &self.sockets] {
+            let made = std::fs::DirBuilder::new().recursive(true).mode(0o711).create(folder);
+            made.with_context(|| format!("cannot make {}", folder.display()))?;
+        }
+        fs_err::write(
+            self.data.join("containerd.toml"),
+            toml::to_string(&self.containerd_config())?,
+        )?;
+        fs_err::write(
+            self.data.join("daemon.json"),
+            format!("{:#}", self.dockerd_config(runtimes, user)),
+        )?;
+        self.bridge.create()?;
+
+        let spawned = std::thread::scope(|scope| scope.spawn(|| self.spawn(deadline)).join());
+        let (containerd, dockerd) =
+            spawned.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let address = format!("unix://{}", self.sockets.join("docker.sock").display());
+        let mut docker = self.await_ready("dockerd", &dockerd, deadline, || {
+            Docker::connect(&address, state, deadline).ok()
+        })?;
+        docker.facts.private = true;
+        docker.facts.containerd_pid = Some(containerd.pid);
+        Ok(docker)
+    }
+
+    /// Takes the calling thread into a new mount namespace, so that the engine's mounts never
+    /// show on the host and vanish with its last process.
+    fn spawn(&self, deadline: Duration) -> Result<(Daemon, Daemon)> {
+        // SAFETY: the table of file descriptors, which is what makes this call unsafe, stays shared.
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS | UnshareFlags::NEWNS) }
+            .context("cannot make a mount namespace")?;
+        mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+        let start = |program: &str, flag: &str, config: &str| {
+            let config = self.data.join(config);
+            let (record, log) = (self.data.join(format!("{program}.process")), self.log(program));
+            Daemon::start(&[program.as_ref(), flag.as_ref(), config.as_ref()], &record, &log)
+        };
+        let containerd = start("containerd", "--config", "containerd.toml")?;
+        self.await_ready("containerd", &containerd, deadline, || {
+            self.containerd_socket().exists().then_some(())
+        })?;
+        Ok((containerd, start("dockerd", "--config-file", "daemon.json")?))
+    }
+
+    fn await_ready<T>(
+        &self,
+        name: &str,
+        daemon: &Daemon,
+        deadline: Duration,
+        ready: impl Fn() -> Option<T>,
+    ) -> Result<T> {
+        let start = Instant::now();
+        while daemon.is_running() && start.elapsed() < deadline {
+            if let Some(ready) = ready() {
+                return Ok(ready);
+            }
+            interrupt::sleep(Duration::from_millis(25))?;
+        }
+        let log = fs_err::read_to_string(self.log(name))?;
+        bail!(
+            "the private {name} did not start. {} ends:\n{}",
+            self.log(name).display(),
+            log.lines().tail(3).join("\n")
+        )
+    }
+
+    fn stop(&self) -> Result<()> {
+        for program in ["dockerd", "containerd"] {
+            if let Some(daemon) = Daemon::recorded(&self.data.join(format!("{program}.process"))) {
+                daemon.stop(PATIENCE);
+            }
+        }
+        if self.sockets.exists() {
+            end_shims(&self.containerd_socket(), PATIENCE)?;
+            fs_err::remove_dir_all(&self.sockets)?;
+        }
+        self.bridge.remove()
+    }
+
+    fn log(&self, program: &str) -> PathBuf {
+        self.data.join(format!("{program}.log"))
+    }
+
+    fn containerd_socket(&self) -> PathBuf {
+        self.sockets.join("containerd.sock")
+    }
+
+    fn containerd_config(&self) -> Value {
+        json!({
+            "version": 2,
+            "root": self.data.join("containerd"),
+            "state": self.sockets.join("containerd"),
+            "disabled_plugins": ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"],
+            "grpc": {"address": self.containerd_socket()},
+        })
+    }
+
+    fn dockerd_config(
+        &self,
+        runtimes: &BTreeMap<String, Value>,
+        user: Option<&SystemInfo>,
+    ) -> Value {
+        let mirrors = user.and_then(|info| info.registry_config.as_ref()?.mirrors.clone());
+        json!({
+            "data-root": self.data.join("docker"),
+            "exec-root": self.sockets,
+            "pidfile": self.sockets.join("docker.pid"),
+            "hosts": [format!("unix://{}", self.sockets.join("docker.sock").display())],
+            "group": "root",
+            "containerd": self.containerd_socket(),
+            "containerd-namespace": self.bridge.name,
+            "containerd-plugin-namespace": format!("{}-plugins", self.bridge.name),
+            "bridge": self.bridge.name,
+            "iptables": false,
+            "ip6tables": false,
+            "ip-forward": false,
+            "ip-masq": false,
+            "log-level": "warn",
+            "shutdown-timeout": 5,
+            "registry-mirrors": mirrors.unwrap_or_default(),
+            "runtimes": runtimes,
+        })
+    }
+}
+
+impl Drop for Private {
+    fn drop(&mut self) {
+        // What cannot be ended now is on record, and the next `bench` reports it.
+        let _ = self.stop();
+    }
+}

@@ -1,0 +1,155 @@
+//! Choosing an engine, and leaving it as it was found.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bollard::models::SystemInfo;
+use itertools::Itertools;
+
+use super::private::Private;
+use super::{Docker, Registered, State, docker, runtimes};
+use crate::caller;
+use crate::protocol::Arm;
+use crate::store::NotMeasured;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Choice {
+    /// Your own Docker if it has the runtimes; otherwise, as root, a private one
+    #[default]
+    Auto,
+    /// Your own Docker
+    System,
+    /// A private dockerd with the runtimes that are installed (needs root)
+    Private,
+}
+
+/// An engine to work on. Dropping it removes our containers and stops a private engine.
+pub struct Session {
+    pub docker: Docker,
+    /// For each arm, how the engine has its runtime, or why it has not.
+    pub runtimes: BTreeMap<String, Result<Registered, NotMeasured>>,
+    _private: Option<Private>,
+}
+
+impl Session {
+    /// Also ends what a killed `bench` left, so the caller must hold the state's lock.
+    pub fn open(choice: Choice, arms: &[Arm], state: &State, deadline: Duration) -> Result<Self> {
+        let private = caller::is_root().then(|| Private::claim(state)).transpose()?;
+        let system = Docker::system(state, deadline);
+        let (go_private, reason) = choose(choice, arms, system.as_ref().ok());
+        if let Ok(system) = &system {
+            system.sweep()?;
+        }
+        let mut session = if go_private {
+            let private = private.with_context(|| {
+                format!("the private engine needs root: {}", caller::sudo_command())
+            })?;
+            Self::private(private, arms, state, system.as_ref().ok().map(Docker::info), deadline)?
+        } else {
+            Self::system(system?, arms, state)
+        };
+        session.docker.facts.reason = reason;
+        Ok(session)
+    }
+
+    /// An engine to look at: nothing is started or removed, so it needs no lock.
+    /// `Private` is the one that a run is using now.
+    pub fn visit(choice: Choice, state: &State, deadline: Duration) -> Result<Docker> {
+        if choice != Choice::Private {
+            return Docker::system(state, deadline);
+        }
+        let address = Private::running(state)
+            .context("no private engine is running; it lives only as long as a run")?;
+        let mut docker = Docker::connect(&address, state, deadline)?;
+        docker.facts.private = true;
+        Ok(docker)
+    }
+
+    /// Whether this state folder has had a private engine, which may hold images.
+    pub fn has_private_data(state: &State) -> bool {
+        Private::data_folder(state).exists()
+    }
+
+    fn system(docker: Docker, arms: &[Arm], state: &State) -> Self {
+        let find = |arm: &Arm| {
+            runtimes::registered(docker.info(), arm).ok_or_else(|| {
+                let entry = || runtimes::entry(arm, None, &docker.facts.version, &state.folder);
+                match docker.facts.local.then(entry).transpose() {
+                    Ok(entry) => runtimes::unregistered(arm, entry),
+                    Err(missing) => missing,
+                }
+            })
+        };
+        let runtimes = arms.iter().map(|arm| (arm.name.clone(), find(arm))).collect();
+        Self { docker, runtimes, _private: None }
+    }
+
+    fn private(
+        private: Private,
+        arms: &[Arm],
+        state: &State,
+        user: Option<&SystemInfo>,
+        deadline: Duration,
+    ) -> Result<Self> {
+        let version = dockerd_version()?;
+        let (mut entries, mut missing) = (BTreeMap::new(), BTreeMap::new());
+        for arm in arms.iter().filter(|arm| !runtimes::needs_no_entry(arm)) {
+            match runtimes::entry(arm, user, &version, &state.folder) {
+                Ok(entry) => drop(entries.insert(arm.runtime().to_owned(), entry)),
+                Err(why) => drop(missing.insert(&arm.name, why)),
+            }
+        }
+        let docker = private.start(state, &entries, user, deadline)?;
+        docker.sweep()?;
+        let find = |arm: &Arm| match missing.get(&arm.name) {
+            Some(why) => Err(why.clone()),
+            None => Ok(runtimes::registered(docker.info(), arm).unwrap_or_default()),
+        };
+        let runtimes = arms.iter().map(|arm| (arm.name.clone(), find(arm))).collect();
+        Ok(Self { docker, runtimes, _private: Some(private) })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // What an engine that has died keeps is labelled, and goes at the next start.
+        let _ = self.docker.sweep();
+    }
+}
+
+/// Whether to start a private engine, and why or why not.
+fn choose(choice: Choice, arms: &[Arm], system: Option<&Docker>) -> (bool, String) {
+    let can_start = caller::is_root() && which::which("dockerd").is_ok();
+    match (choice, system) {
+        (Choice::System, _) => (false, "it was asked for".into()),
+        (Choice::Private, _) => (true, "it was asked for".into()),
+        // Whoever names an engine means that one, and must hear that it is down.
+        (Choice::Auto, None) => (
+            can_start && docker::chosen_address().is_none(),
+            "the host's own Docker does not answer".into(),
+        ),
+        (Choice::Auto, Some(system)) => {
+            let lacking =
+                arms.iter().filter(|arm| runtimes::registered(system.info(), arm).is_none());
+            match lacking.map(Arm::runtime).join(", ") {
+                lacking if lacking.is_empty() => {
+                    (false, "it has every runtime that was asked for".into())
+                }
+                _ if !system.facts.local => (false, "it is on another host".into()),
+                _ if !can_start => (false, "a private engine needs root and dockerd".into()),
+                lacking => (true, format!("the host's own Docker lacks {lacking}")),
+            }
+        }
+    }
+}
+
+fn dockerd_version() -> Result<String> {
+    let output = Command::new("dockerd").arg("--version").output();
+    let output = output.context("the private engine needs dockerd; install Docker")?;
+    ensure!(output.status.success(), "`dockerd --version` failed");
+    // "Docker version 20.10.24+dfsg1, build 5d6db84"
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.split([' ', ',']).nth(2).unwrap_or_default().to_owned())
+}

@@ -1,0 +1,117 @@
+//! Append-only JSON Lines that survive being cut off in the middle of a write.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use fs_err::File;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(super) struct Lines<T> {
+    /// With their line numbers.
+    pub records: Vec<(usize, T)>,
+    /// The last line, if it breaks off.
+    torn: Option<Vec<u8>>,
+}
+
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Lines<T>> {
+    let mut lines = Lines { records: Vec::new(), torn: None };
+    let mut source = BufReader::new(crate::text::decode(File::open(path)?));
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        if source.read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        match serde_json::from_slice(&line) {
+            Ok(record) => lines.records.push((number, record)),
+            // Whole JSON of the wrong shape was not cut off, wherever it stands.
+            Err(error) if !error.is_data() && source.fill_buf()?.is_empty() => {
+                lines.torn = Some(line.clone())
+            }
+            Err(error) => {
+                return Err(error).with_context(|| {
+                    format!(
+                        "{}, line {number}, is damaged; restore the file, or delete the line",
+                        path.display()
+                    )
+                });
+            }
+        }
+    }
+    Ok(lines)
+}
+
+/// Makes the file end in a whole line. A torn one is kept beside it.
+pub(super) fn mend<T: DeserializeOwned>(path: &Path) -> Result<()> {
+    let mut file = File::options().append(true).open(path)?;
+    if let Some(torn) = read::<T>(path)?.torn {
+        let mut aside =
+            File::options().create(true).append(true).open(path.with_extension("torn"))?;
+        aside.write_all(&[&torn[..], b"\n"].concat())?;
+        file.set_len(file.metadata()?.len().saturating_sub(torn.len() as u64))?;
+    }
+    if fs_err::read(path)?.last().is_some_and(|byte| *byte != b'\n') {
+        file.write_all(b"\n")?;
+    }
+    Ok(file.sync_data()?)
+}
+
+/// The records are on the disk when this returns, or none of them is.
+pub(super) fn append<T: Serialize>(path: &Path, records: &[T]) -> Result<()> {
+    let mut bytes = Vec::new();
+    for record in records {
+        serde_json::to_writer(&mut bytes, record)?;
+        bytes.push(b'\n');
+    }
+    let mut file = File::options().create(true).append(true).open(path)?;
+    let length = file.metadata()?.len();
+    if let Err(error) = file.write_all(&bytes).and_then(|()| file.sync_data()) {
+        file.set_len(length)?;
+        return Err(error.into());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(path: &Path) -> Vec<Vec<String>> {
+        read(path).unwrap().records.into_iter().map(|(_, record)| record).collect()
+    }
+
+    #[test]
+    fn a_file_cut_at_any_byte_keeps_its_whole_records_and_can_be_continued() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("samples.jsonl");
+        let whole = "[\"é\"]\n[\"b\",\"ü\"]\n";
+        for cut in 0..=whole.len() {
+            std::fs::write(&path, &whole.as_bytes()[..cut]).unwrap();
+            let kept = usize::from(cut >= 6) + usize::from(cut >= whole.len() - 1);
+            assert_eq!(values(&path).len(), kept, "cut at {cut}");
+            mend::<Vec<String>>(&path).unwrap();
+            append(&path, &[["new"]]).unwrap();
+            assert_eq!(values(&path)[kept..], [["new"]], "cut at {cut}");
+        }
+    }
+
+    #[test]
+    fn a_bom_crlf_and_blank_lines_read_like_a_clean_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff}[\"a\"]\r\n\r\n[\"b\"]\r\n\r\n").unwrap();
+        assert_eq!(values(file.path()), [["a"], ["b"]]);
+    }
+
+    #[test]
+    fn damage_before_the_last_line_is_an_error_that_names_the_line() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "[]\n[\n[]\n").unwrap();
+        let error = read::<Vec<String>>(file.path()).err().unwrap();
+        assert!(error.to_string().contains("line 2"), "{error}");
+    }
+}
