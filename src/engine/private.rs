@@ -174,7 +174,6 @@ impl Private {
             "group": "root",
             "containerd": self.containerd_socket(),
             "containerd-namespace": self.bridge.name,
-            "containerd-plugin-namespace": format!("{}-plugins", self.bridge.name),
             "bridge": self.bridge.name,
             "iptables": false,
             "ip6tables": false,
