@@ -1,7 +1,88 @@
-//! The report as one page: not built yet.
+//! A report as one page, with no script and nothing to fetch.
 
-use super::Document;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-pub fn render(_document: &Document) -> String {
-    "not built yet".to_owned()
+use super::plot::{NARROW, PLOT_STYLE, Palette, WIDE};
+use super::{Block, Document, Table};
+use crate::text::printable;
+
+/// Should any text ever get past the escaping, the browser still runs and fetches nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+pub fn render(document: &Document) -> String {
+    let palette = Palette::of(document);
+    let sections = || (1..).map(|n| format!("section-{n}")).zip(&document.sections);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (printable(&document.title)) }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(include_str!("html.css"))) (PreEscaped(PLOT_STYLE)) }
+            }
+            body {
+                main {
+                    h1 { (printable(&document.title)) }
+                    @for (id, section) in sections() {
+                        section id=(id) {
+                            @if !section.title.is_empty() { h2 { (printable(&section.title)) } }
+                            @for block in &section.blocks { (self::block(block, &palette)) "\n" }
+                        }
+                    }
+                }
+                nav aria-label="Contents" {
+                    @for (id, section) in sections().filter(|(_, s)| !s.title.is_empty()) {
+                        a href={ "#" (id) } { (printable(&section.title)) }
+                    }
+                }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn block(block: &Block, palette: &Palette) -> Markup {
+    html! {
+        @match block {
+            Block::Heading(text) => h3 { (printable(text)) },
+            Block::Paragraph(text) => p { (printable(text)) },
+            Block::Warning(text) => p.warning { strong { "Warning: " } (printable(text)) },
+            Block::List(items) => ul { @for item in items { li { (printable(item)) } } },
+            Block::Output(text) => pre { (printable(text)) },
+            Block::Table(table) => (self::table(table)),
+            Block::Plot(plot) => figure {
+                div.wide { (plot.inline(palette, WIDE)) }
+                div.narrow { (plot.inline(palette, NARROW)) }
+                figcaption { (printable(&plot.caption)) }
+            },
+        }
+    }
+}
+
+fn table(table: &Table) -> Markup {
+    // A short cell stays on one line. A long one must wrap, or it would push the others away.
+    let is_long = |cell: &str| cell.chars().count() > 24;
+    html! {
+        div.table tabindex="0" {
+            table {
+                thead { tr {
+                    @for column in &table.columns {
+                        th.number[column.numeric] scope="col" { (printable(&column.title)) }
+                    }
+                } }
+                tbody {
+                    @for row in &table.rows {
+                        tr {
+                            @for (cell, column) in row.iter().zip(&table.columns) {
+                                td.number[column.numeric].long[is_long(cell)] { (printable(cell)) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
 }

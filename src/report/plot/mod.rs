@@ -1,5 +1,18 @@
-//! Plots, as data.
+//! Plots as data, and their drawing as SVG.
 
+mod canvas;
+mod curves;
+mod forest;
+mod palette;
+mod points;
+mod scale;
+mod stacks;
+
+use maud::Markup;
+
+use self::canvas::Canvas;
+pub(super) use self::palette::Palette;
+use super::{Block, Document};
 use crate::units::Unit;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,13 +25,110 @@ pub struct Plot {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Figure {
+    /// Ratios and their intervals against the thresholds, on a log scale.
+    Forest(Forest),
+    /// A row of samples per arm.
+    Points { unit: Unit, rows: Vec<Strip> },
+    /// Each arm's samples `(x, y)`, in the order taken.
+    Timeline { x_title: String, unit: Unit, series: Vec<(String, Vec<(f64, f64)>)> },
+    /// Bars that are split into named parts.
+    Stacks { unit: Unit, bars: Vec<Bar> },
     /// A line per arm, through its points `(x, y)`.
     Curves { x_title: String, unit: Unit, series: Vec<(String, Vec<(f64, f64)>)> },
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forest {
+    pub baseline: String,
+    pub slower_above: f64,
+    pub comparable_within: [f64; 2],
+    /// Each under its title.
+    pub groups: Vec<(String, Vec<Estimate>)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Estimate {
+    pub arm: String,
+    /// The lower bound, the ratio and the upper bound. Without them the row has only its words.
+    pub interval: Option<[f64; 3]>,
+    pub words: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Strip {
+    pub arm: String,
+    pub values: Vec<f64>,
+    pub median: Option<f64>,
+    pub words: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bar {
+    pub arm: String,
+    pub words: String,
+    pub parts: Vec<(String, f64)>,
+}
+
+/// The width, in pixels, of a plot on a desk and on paper.
+pub(super) const WIDE: f64 = 720.0;
+/// The same on a phone, where a wide plot's text would shrink to half.
+pub(super) const NARROW: f64 = 340.0;
+
+/// The most points that a plot draws for one arm, however many samples there are.
+pub(super) const MOST_POINTS: usize = 120;
+
+pub(super) const PLOT_STYLE: &str = include_str!("plot.css");
+
+/// Each plot of the document, with the text of an SVG file that stands alone.
+pub fn drawings(document: &Document) -> Vec<(&Plot, String)> {
+    let palette = Palette::of(document);
+    let file = |plot: &Plot| plot.draw(&palette, WIDE).finish(&plot.caption, Some(PLOT_STYLE));
+    plots(document).map(|plot| (plot, file(plot).into_string() + "\n")).collect()
+}
+
+fn plots(document: &Document) -> impl Iterator<Item = &Plot> {
+    let blocks = document.sections.iter().flat_map(|section| &section.blocks);
+    blocks.filter_map(|block| if let Block::Plot(plot) = block { Some(plot) } else { None })
+}
+
 impl Plot {
-    /// A whole SVG file.
-    pub fn svg(&self) -> String {
-        "not built yet".to_owned()
+    /// For a page that carries `PLOT_STYLE` itself.
+    pub(super) fn inline(&self, palette: &Palette, width: f64) -> Markup {
+        self.draw(palette, width).finish(&self.caption, None)
+    }
+
+    fn draw<'a>(&self, palette: &'a Palette, width: f64) -> Canvas<'a> {
+        let mut canvas = Canvas::new(palette, width);
+        match &self.figure {
+            Figure::Forest(forest) => forest::draw(&mut canvas, forest),
+            Figure::Points { unit, rows } => points::draw(&mut canvas, *unit, rows),
+            Figure::Timeline { x_title, unit, series } => {
+                curves::draw(&mut canvas, x_title, *unit, series, curves::Join::No);
+            }
+            Figure::Stacks { unit, bars } => stacks::draw(&mut canvas, *unit, bars),
+            Figure::Curves { x_title, unit, series } => {
+                curves::draw(&mut canvas, x_title, *unit, series, curves::Join::Lines);
+            }
+        }
+        canvas
     }
 }
+
+impl Figure {
+    fn arms(&self) -> Vec<&String> {
+        match self {
+            Self::Forest(forest) => {
+                let rows = forest.groups.iter().flat_map(|(_, rows)| rows);
+                [&forest.baseline].into_iter().chain(rows.map(|row| &row.arm)).collect()
+            }
+            Self::Points { rows, .. } => rows.iter().map(|row| &row.arm).collect(),
+            Self::Stacks { bars, .. } => bars.iter().map(|bar| &bar.arm).collect(),
+            Self::Timeline { series, .. } | Self::Curves { series, .. } => {
+                series.iter().map(|(arm, _)| arm).collect()
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

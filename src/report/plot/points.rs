@@ -1,0 +1,55 @@
+//! Each arm's samples along one axis, with their median.
+
+use itertools::Itertools;
+
+use super::canvas::Canvas;
+use super::scale::Scale;
+use super::{MOST_POINTS, Strip};
+use crate::units::Unit;
+
+const ROW: f64 = 28.0;
+
+pub fn draw(canvas: &mut Canvas, unit: Unit, rows: &[Strip]) {
+    let values = rows.iter().flat_map(|row| row.values.iter().copied());
+    let scale = Scale::for_samples(unit, values, [canvas.left + 5.0, canvas.right]);
+    for row in rows {
+        canvas.caption(&row.arm, &row.words);
+        let y = canvas.row(ROW);
+        canvas.grid(&scale, y, ROW / 2.0);
+        // Steps of the golden ratio spread neighbours apart, the same way in every report.
+        let spread = |place: usize| ((place as f64 * 0.618).fract() - 0.5) * (ROW - 10.0);
+        let shown = by_rank(&row.values).into_iter().enumerate();
+        let points = shown.map(|(place, value)| (scale.at(value), y + spread(place)));
+        canvas.markers(&row.arm, &points.collect_vec());
+        if let Some(x) = row.median.map(|median| scale.at(median)) {
+            canvas.line("thick", &[(x, y - ROW / 2.0), (x, y + ROW / 2.0)]);
+        }
+    }
+    canvas.axis(&scale);
+    let mut notes = vec!["The line is the median.".to_owned()];
+    notes.extend(scale.log.then(|| "Log scale.".to_owned()));
+    if rows.iter().any(|row| row.values.len() > MOST_POINTS) {
+        notes.push(format!("At most {MOST_POINTS} per arm, evenly by rank."));
+    }
+    canvas.phrases(&notes);
+}
+
+/// All values, or evenly spaced ranks from the least to the greatest.
+fn by_rank(values: &[f64]) -> Vec<f64> {
+    let sorted = values.iter().copied().sorted_by(f64::total_cmp).collect_vec();
+    if sorted.len() <= MOST_POINTS {
+        return sorted;
+    }
+    (0..MOST_POINTS).map(|place| sorted[place * (sorted.len() - 1) / (MOST_POINTS - 1)]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_the_least_and_the_greatest() {
+        let shown = by_rank(&(0..5000).rev().map(f64::from).collect_vec());
+        assert_eq!((shown.len(), shown[0], shown[MOST_POINTS - 1]), (MOST_POINTS, 0.0, 4999.0));
+    }
+}
