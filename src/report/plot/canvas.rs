@@ -90,7 +90,9 @@ impl<'a> Canvas<'a> {
 
     pub fn line(&mut self, class: &str, points: &[Point]) {
         let points = points.iter().map(|(x, y)| format!("{},{}", px(*x), px(*y))).join(" ");
-        self.add(html! { polyline class=(class) points=(points) fill="none" stroke="currentColor" {} });
+        self.add(
+            html! { polyline class=(class) points=(points) fill="none" stroke="currentColor" {} },
+        );
     }
 
     pub fn rectangle(&mut self, class: &str, opacity: f64, from: Point, to: Point) {
