@@ -46,8 +46,8 @@ pub(super) fn write_markdown(document: &Document, file: &Path) -> Result<()> {
         fs_err::create_dir(&folder)?;
         crate::caller::give(&folder)?;
     }
-    for plot in document.plots() {
-        output::result(plot.svg(), Some(&folder.join(markdown::plot_file(plot))))?;
+    for (plot, svg) in report::drawings(document) {
+        output::result(svg, Some(&folder.join(markdown::plot_file(plot))))?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use maud::Markup;
 
 use self::canvas::Canvas;
 pub(super) use self::palette::Palette;
-use super::{Block, Document};
+use super::Document;
 use crate::units::Unit;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,12 +83,7 @@ pub(super) const PLOT_STYLE: &str = include_str!("plot.css");
 pub fn drawings(document: &Document) -> Vec<(&Plot, String)> {
     let palette = Palette::of(document);
     let file = |plot: &Plot| plot.draw(&palette, WIDE).finish(&plot.caption, Some(PLOT_STYLE));
-    plots(document).map(|plot| (plot, file(plot).into_string() + "\n")).collect()
-}
-
-fn plots(document: &Document) -> impl Iterator<Item = &Plot> {
-    let blocks = document.sections.iter().flat_map(|section| &section.blocks);
-    blocks.filter_map(|block| if let Block::Plot(plot) = block { Some(plot) } else { None })
+    document.plots().map(|plot| (plot, file(plot).into_string() + "\n")).collect()
 }
 
 impl Plot {

@@ -24,7 +24,7 @@ pub struct Palette {
 
 impl Palette {
     pub fn of(document: &Document) -> Self {
-        let arms = super::plots(document).flat_map(|plot| plot.figure.arms());
+        let arms = document.plots().flat_map(|plot| plot.figure.arms());
         Self { arms: arms.unique().cloned().collect() }
     }
 

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::report::Section;
+use crate::report::{Block, Section};
 
 /// Every kind of figure, over the same arms and values.
 fn figures(arms: &[&str], values: &[f64]) -> Vec<Figure> {

@@ -1,16 +1,200 @@
-//! The plots of a run: not built yet.
+//! Which plots a report has, and what goes into each.
 
-use crate::analysis::Analysis;
-use crate::protocol::Workload;
-use crate::report::Block;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use crate::analysis::{Analysis, Comparison, Group, Series, Subject, counts};
+use crate::host::{Attribution, Role};
+use crate::protocol::{Statistics, Workload};
+use crate::report::{Bar, Block, Estimate, Figure, Forest, Plot, Strip, words};
 use crate::store::Run;
+use crate::units::Unit;
+
+const PHASES: [&str; 4] = ["create_time", "start_time", "wait_time", "remove_time"];
 
 /// Under the summary: the forest plot.
-pub(super) fn overview(_run: &Run, _analysis: &Analysis) -> Vec<Block> {
-    Vec::new()
+pub(super) fn overview(run: &Run, analysis: &Analysis) -> Vec<Block> {
+    let variants = analysis.groups.chunk_by(same_variant);
+    let shown = variants.flat_map(|groups| {
+        let is_memory = |group: &&Group| matches!(&*group.subject.metric, "pss" | "footprint");
+        groups.iter().take(1).chain(groups.iter().skip(1).filter(is_memory))
+    });
+    let comparisons = shown.flat_map(|group| analysis.comparisons_of(&group.subject));
+    Vec::from_iter(forest(&comparisons.collect_vec(), &run.manifest.protocol.statistics))
 }
 
 /// Under a workload's tables: samples as points and in time order, phases, memory by process.
-pub(super) fn workload(_run: &Run, _analysis: &Analysis, _workload: &Workload) -> Vec<Block> {
-    Vec::new()
+pub(super) fn workload(_run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for (number, groups) in (1..).zip(analysis.groups.chunk_by(same_variant)) {
+        let main = &groups[0];
+        if main.subject.workload == workload.name {
+            blocks.extend(samples(number, main));
+            blocks.extend(phases(number, groups));
+            blocks.extend(memory(number, main, analysis));
+        }
+    }
+    blocks
+}
+
+fn same_variant(a: &Group, b: &Group) -> bool {
+    a.subject.workload == b.subject.workload && a.subject.labels == b.subject.labels
+}
+
+/// `number` makes the name unique, whatever the workload is called.
+fn plot(number: usize, subject: &Subject, kind: &str, caption: String, figure: Figure) -> Block {
+    let variant = words::variant(&subject.workload, &subject.labels).to_ascii_lowercase();
+    let slug = variant.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
+    let name = format!("{number}-{:.60}-{kind}", slug.collect_vec().join("-"));
+    Block::Plot(Plot { name, caption, figure })
+}
+
+fn title(workload: &str, labels: &crate::store::Labels, metric: &str) -> String {
+    format!("{}: {}", words::variant(workload, labels), words::metric(metric))
+}
+
+/// Comparisons of one subject stand next to each other. `None` where there is no ratio to draw.
+pub(super) fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<Block> {
+    let drawn = comparisons.iter().find(|c| c.ratio.is_some() && c.interval().is_some())?;
+    let row = |comparison: &&Comparison| {
+        let mark = if comparison.warnings.is_empty() { "" } else { " *" };
+        let verdict = words::verdict(comparison);
+        let interval = comparison.interval();
+        Estimate {
+            arm: comparison.runtime.clone(),
+            interval: interval.zip(comparison.ratio).map(|((low, high), at)| [low, at, high]),
+            words: match interval {
+                Some(_) => format!("{} {verdict}{mark}", words::estimate(comparison)),
+                None => format!("{verdict}{mark}"),
+            },
+        }
+    };
+    let subjects = comparisons.chunk_by(|a, b| {
+        (&a.workload, &a.labels, &a.metric) == (&b.workload, &b.labels, &b.metric)
+    });
+    let groups = subjects.map(|arms| {
+        let note = if arms[0].more_is_better { " (more is better)" } else { "" };
+        let title = title(&arms[0].workload, &arms[0].labels, &arms[0].metric) + note;
+        (title, arms.iter().map(row).collect())
+    });
+    let mut caption = format!(
+        "Each runtime's median as a ratio to that of {}, with its {} interval.",
+        drawn.baseline,
+        words::confidence(rules)
+    );
+    if comparisons.iter().any(|comparison| !comparison.warnings.is_empty()) {
+        caption.push_str(" A star marks a result that has a warning under its table.");
+    }
+    let figure = Figure::Forest(Forest {
+        baseline: drawn.baseline.clone(),
+        slower_above: rules.slower_above,
+        comparable_within: rules.comparable_within,
+        groups: groups.collect(),
+    });
+    Some(Block::Plot(Plot { name: "ratios".to_owned(), caption, figure }))
+}
+
+/// The samples that count: as points, and in time order.
+pub(super) fn samples(number: usize, group: &Group) -> Vec<Block> {
+    let Group { subject, series } = group;
+    if series.iter().all(|series| series.points.is_empty()) {
+        return Vec::new();
+    }
+    let unit = subject.unit;
+    let strip = |series: &Series| {
+        let median = series.median();
+        let failed = (series.failed > 0).then(|| format!("{} failed", series.failed));
+        let parts = [
+            median.map(|median| format!("median {}", unit.of(median))),
+            Some(format!("n = {}", series.points.len())),
+            failed,
+        ];
+        let words = parts.into_iter().flatten().join(", ");
+        Strip { arm: series.runtime.clone(), values: series.values().collect(), median, words }
+    };
+    let in_order = |series: &Series| {
+        let points = (1..).zip(&series.points).map(|(n, p)| (p.round.unwrap_or(n).into(), p.value));
+        (series.runtime.clone(), points.collect())
+    };
+    let x_title = if series.iter().all(Series::has_rounds) { "round" } else { "place in the file" };
+    let points = Figure::Points { unit, rows: series.iter().map(strip).collect() };
+    let series = series.iter().map(in_order).collect();
+    let timeline = Figure::Timeline { x_title: x_title.to_owned(), unit, series };
+    let title = title(&subject.workload, &subject.labels, &subject.metric);
+    vec![
+        plot(number, subject, "samples", format!("{title}, each valid sample."), points),
+        plot(number, subject, "order", format!("{title}, in the order taken."), timeline),
+    ]
+}
+
+fn phases(number: usize, groups: &[Group]) -> Option<Block> {
+    let main = groups.first()?;
+    let bar = |series: &Series| {
+        let part = |phase: &str| {
+            let group = groups.iter().find(|group| group.subject.metric == phase)?;
+            let own = group.series.iter().find(|other| other.runtime == series.runtime)?;
+            Some((words::metric(phase), own.median()?))
+        };
+        Some(Bar {
+            arm: series.runtime.clone(),
+            words: format!("median {}", main.subject.unit.of(series.median()?)),
+            parts: PHASES.into_iter().map(part).collect::<Option<_>>()?,
+        })
+    };
+    let bars = main.series.iter().filter_map(bar).collect_vec();
+    bars.first()?;
+    let caption = format!(
+        "{}: the median of each phase. Medians need not add up to the median of the whole.",
+        words::variant(&main.subject.workload, &main.subject.labels)
+    );
+    let figure = Figure::Stacks { unit: Unit::Seconds, bars };
+    Some(plot(number, &main.subject, "phases", caption, figure))
+}
+
+/// One real sample for each arm, so that the parts add up.
+fn memory(number: usize, group: &Group, analysis: &Analysis) -> Option<Block> {
+    let subject = &group.subject;
+    let own = analysis.samples.iter().filter(|sample| {
+        sample.workload == subject.workload && sample.reading.labels == subject.labels
+    });
+    let read = own.filter(|s| counts(s)).filter_map(|s| Some((&s.arm, s.reading.memory.as_ref()?)));
+    let mut by_arm = read.filter(|(_, memory)| memory.pss.is_some()).into_group_map();
+    let mut bars = Vec::new();
+    for series in &group.series {
+        let Some(readings) = by_arm.get_mut(&series.runtime) else { continue };
+        readings.sort_by_key(|memory| memory.pss);
+        bars.extend(memory_bars(&series.runtime, readings[(readings.len() - 1) / 2]));
+    }
+    bars.first()?;
+    let caption = format!(
+        "{}: PSS by process beside the footprint, in each runtime's middle sample by PSS.",
+        words::variant(&subject.workload, &subject.labels)
+    );
+    Some(plot(number, subject, "memory", caption, Figure::Stacks { unit: Unit::Bytes, bars }))
+}
+
+fn memory_bars(arm: &str, memory: &Attribution) -> [Bar; 2] {
+    let mut roles: BTreeMap<Role, (usize, f64)> = BTreeMap::new();
+    for process in memory.processes.iter().filter(|process| process.counted) {
+        let (processes, bytes) = roles.entry(process.role).or_default();
+        *processes += 1;
+        *bytes += process.pss.unwrap_or(0) as f64;
+    }
+    let processes = roles.into_iter().map(|(role, (processes, bytes))| {
+        let role = format!("{role:?}").to_lowercase();
+        (if processes > 1 { format!("{role} ×{processes}") } else { role }, bytes)
+    });
+    let parts = memory.parts.iter().map(|part| (part.name.clone(), part.bytes as f64));
+    let bar = |name: &str, total: Option<u64>, parts: Vec<_>| Bar {
+        arm: arm.to_owned(),
+        words: total.map_or(format!("{name} not measured"), |bytes| {
+            format!("{name} {}", Unit::Bytes.of(bytes as f64))
+        }),
+        parts: total.map_or(Vec::new(), |_| parts),
+    };
+    [
+        bar("PSS", memory.pss, processes.collect()),
+        bar("footprint", memory.footprint, parts.collect()),
+    ]
 }
