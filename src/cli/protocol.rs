@@ -1,6 +1,172 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench protocol`: write, check, register and amend a protocol.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+use itertools::Itertools;
+
+use super::output;
+use crate::protocol::{Entry, Registration, SHIPPED, Source, describe};
+use crate::text::{count, printable, quoted};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Write a commented DIR/protocol.toml, and the files that it refers to
+    Init {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// The shipped protocol to start from
+        #[arg(long, value_name = "NAME", default_value = SHIPPED[0], value_parser = SHIPPED)]
+        from: String,
+    },
+    /// Validate a protocol and the files that it refers to
+    Check(File),
+    /// Fix a protocol in advance, by starting its ledger
+    Register(File),
+    /// Record what changed since the ledger's last entry, and why
+    Amend {
+        /// Why the protocol changed; every later report shows it
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        #[command(flatten)]
+        file: File,
+    },
+    /// Print the registration and each amendment
+    Log(File),
+    /// Print the changes that are not recorded yet
+    Diff(File),
+    /// Fail if the protocol has drifted, or its ledger was tampered with
+    Verify {
+        /// Also fail unless the ledger has the entry with this hash, as published earlier
+        #[arg(long, value_name = "HASH", value_parser = anchor)]
+        anchor: Option<String>,
+        #[command(flatten)]
+        file: File,
+    },
+}
+
+#[derive(clap::Args)]
+struct File {
+    /// The protocol file, or a folder with a protocol.toml
+    #[arg(long, value_name = "FILE", default_value = Source::FILE_NAME)]
+    protocol: PathBuf,
+}
+
+impl File {
+    fn open(&self) -> Result<Source> {
+        Source::open(&self.protocol)
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let text = match args.action {
+        Action::Init { dir, from } => init(&dir, &from)?,
+        Action::Check(file) => check(&file.open()?)?,
+        Action::Register(file) => register(&file.open()?)?,
+        Action::Amend { reason, file } => amendment("Amended", &file.open()?.amend(&reason)?),
+        Action::Log(file) => log(&Registration::beside(&Source::file(&file.protocol))?),
+        Action::Diff(file) => match file.open()?.drift()? {
+            drift if drift.changes.is_empty() => {
+                output::note("Nothing has changed since the ledger's last entry.");
+                return Ok(());
+            }
+            drift => describe(&drift.changes, &drift.outdates),
+        },
+        Action::Verify { anchor, file } => verify(&file.open()?, anchor.as_deref())?,
+    };
+    output::result(printable(&text) + "\n", None)
+}
+
+fn init(folder: &Path, from: &str) -> Result<String> {
+    Source::shipped(from)?.copy_to(folder, false)?;
+    let file = folder.join(Source::FILE_NAME);
+    let file = quoted(&file.strip_prefix(".").unwrap_or(&file).to_string_lossy());
+    Ok(format!(
+        "Wrote {file} and the files that it refers to. Edit it, then:\n  \
+         bench protocol register --protocol {file}\n  bench run --protocol {file}"
+    ))
+}
+
+fn check(source: &Source) -> Result<String> {
+    let protocol = &source.protocol;
+    let hash = source.hash()?;
+    match source.registration() {
+        Ok(registration) if registration.entries.is_empty() => {
+            output::note("It is not registered, so its reports will say \"exploratory\".");
+        }
+        Ok(_) => {}
+        Err(error) => output::warn(&format!("{error:#}")),
+    }
+    let least = protocol.statistics.min_samples;
+    for workload in protocol.workloads.iter().filter(|it| (it.rounds as usize) < least) {
+        let (name, rounds) = (&workload.name, count(workload.rounds as usize, "round"));
+        output::warn(&format!("{name} has {rounds}, and a verdict needs {least} samples"));
+    }
+    let name =
+        |name: &str, optional| format!("{name}{}", if optional { " (optional)" } else { "" });
+    let mut arms = protocol.arms.iter().map(|arm| name(&arm.name, arm.optional));
+    let mut workloads = protocol.workloads.iter().map(|it| name(&it.name, it.optional));
+    Ok(format!(
+        "{} is valid.\n  Arms: {}\n  Workloads: {}\n  Hash: {hash}",
+        source.path().display(),
+        arms.join(", "),
+        workloads.join(", ")
+    ))
+}
+
+fn register(source: &Source) -> Result<String> {
+    let entry = source.register()?;
+    Ok(format!(
+        "Registered {} in {}.\n  Entry: {}\nPublish this hash, or a commit with both files, before the first run.",
+        source.path().display(),
+        source.ledger_path().display(),
+        entry.hash
+    ))
+}
+
+fn amendment(title: &str, entry: &Entry) -> String {
+    let reason = entry.reason.as_deref().unwrap_or_default().lines().join("\n          ");
+    let changes = describe(&entry.changes, &entry.outdates);
+    format!("{title} {}\n  Entry: {}\n  Reason: {reason}\n{changes}", entry.time, entry.hash)
+}
+
+fn log(registration: &Registration) -> String {
+    let entry = |(number, entry): (usize, &Entry)| match number {
+        0 => format!("Registered {}\n  Entry: {}", entry.time, entry.hash),
+        _ => amendment(&format!("Amendment {number},"), entry),
+    };
+    registration.entries.iter().enumerate().map(entry).join("\n\n")
+}
+
+fn verify(source: &Source, anchor: Option<&str>) -> Result<String> {
+    // This fails where there is no ledger, which `registration` takes for an exploratory protocol.
+    let entries = Registration::beside(source.path())?.entries;
+    if let Some(anchor) = anchor {
+        ensure!(
+            entries.iter().any(|entry| entry.hash.starts_with(anchor)),
+            "{} has no entry {anchor}: it was cut short or written anew, or is another protocol's",
+            source.ledger_path().display()
+        );
+    }
+    source.registration()?;
+    Ok(format!(
+        "{} matches its ledger: registered {}, with {}.\n  Head: {}",
+        source.path().display(),
+        entries[0].time,
+        count(entries.len() - 1, "amendment"),
+        entries[entries.len() - 1].hash
+    ))
+}
+
+fn anchor(text: &str) -> Result<String> {
+    let is_hash = (12..=64).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit());
+    ensure!(is_hash, "write an entry's hash, or at least its first 12 digits");
+    Ok(text.to_ascii_lowercase())
 }

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Workload;
 
+/// The newest version of the protocol file that this `bench` reads.
+pub const FORMAT: u32 = 1;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Protocol {

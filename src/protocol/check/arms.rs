@@ -1,0 +1,85 @@
+//! Arms, the baseline and the control.
+
+use super::Check;
+use crate::protocol::{Arm, Isolation, Protocol};
+
+const PLATFORMS: [&str; 3] = ["systrap", "ptrace", "kvm"];
+const HYPERVISORS: [&str; 4] = ["qemu", "cloud-hypervisor", "dragonball", "firecracker"];
+const INTERNETWORKING_MODELS: [&str; 3] = ["none", "tcfilter", "macvtap"];
+
+pub fn arms(check: &mut Check, protocol: &Protocol) {
+    let names: Vec<_> = protocol.arms.iter().map(|arm| arm.name.as_str()).collect();
+    check.list("arms", names.iter(), 1..=100);
+    check.one_of("baseline", "arm", &protocol.baseline, &names);
+    if let Some(control) = &protocol.control {
+        check.name("control", control);
+        check.require(
+            !names.contains(&control.as_str()),
+            "control",
+            "is the name of an arm; the control is the baseline again, so give it a name of its own",
+        );
+    }
+    for (index, arm) in protocol.arms.iter().enumerate().take(100) {
+        let mut check = check.at(&format!("arms/{index}"));
+        one(&mut check, arm);
+        check.require(
+            !(arm.optional && arm.name == protocol.baseline),
+            "optional",
+            "the baseline always runs; remove this",
+        );
+        let differs = |other: &&Arm| {
+            other.name != arm.name
+                && other.runtime() == arm.runtime()
+                && set_up(other) != set_up(arm)
+        };
+        if let Some(other) = protocol.arms[..index].iter().find(differs) {
+            let (runtime, other) = (arm.runtime(), &other.name);
+            let message = format!(
+                "`{other}` sets up the runtime `{runtime}` differently, and an engine has one runtime \
+                 of a name; give one of them another `runtime`"
+            );
+            check.fail("runtime", message);
+        }
+    }
+}
+
+fn set_up(arm: &Arm) -> impl PartialEq {
+    (&arm.path, &arm.args, &arm.hypervisor, &arm.kata_config, &arm.internetworking_model)
+}
+
+fn one(check: &mut Check, arm: &Arm) {
+    check.name("name", &arm.name);
+    if let Some(runtime) = &arm.runtime {
+        check.name("runtime", runtime);
+    }
+    if let Some(path) = &arm.path {
+        check.require(
+            !path.trim().is_empty() && (path.starts_with('/') || !path.contains('/')),
+            "path",
+            "must be an absolute path, or a program's name on PATH",
+        );
+    }
+    for (key, written, owner, name) in [
+        ("platform", arm.platform.is_some(), Isolation::Gvisor, "gvisor"),
+        ("hypervisor", arm.hypervisor.is_some(), Isolation::Kata, "kata"),
+        ("kata_config", arm.kata_config.is_some(), Isolation::Kata, "kata"),
+        ("internetworking_model", arm.internetworking_model.is_some(), Isolation::Kata, "kata"),
+    ] {
+        let message = format!("is only for `isolation = \"{name}\"`; remove it");
+        check.require(!written || arm.isolation == owner, key, message);
+    }
+    for (key, written, known) in [
+        ("platform", &arm.platform, &PLATFORMS[..]),
+        ("hypervisor", &arm.hypervisor, &HYPERVISORS),
+        ("internetworking_model", &arm.internetworking_model, &INTERNETWORKING_MODELS),
+    ] {
+        if let Some(word) = written {
+            check.one_of(key, "value", word, known);
+        }
+    }
+    check.require(
+        arm.isolation != Isolation::Kata || arm.args.is_empty(),
+        "args",
+        "Kata takes its settings from a file; use `kata_config`",
+    );
+}

@@ -1,0 +1,87 @@
+//! Hypotheses, which a slip of the pen would leave undecided for ever.
+
+use itertools::Itertools;
+
+use super::Check;
+use crate::protocol::problem::{Problem, child};
+use crate::protocol::{Hypothesis, Kind, Protocol, Workload};
+
+pub fn hypotheses(protocol: &Protocol) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut check = Check::new(&mut problems);
+    check.list("hypotheses", protocol.hypotheses.iter().map(|it| &it.name), 0..=100);
+    for (index, hypothesis) in protocol.hypotheses.iter().enumerate().take(100) {
+        let mut check = check.at(&format!("hypotheses/{index}"));
+        check.text("name", &hypothesis.name);
+        check.text("statement", &hypothesis.statement);
+        check.text("metric", &hypothesis.metric);
+        arms(&mut check, hypothesis, protocol);
+        claim(&mut check, hypothesis, protocol);
+    }
+    problems
+}
+
+fn arms(check: &mut Check, hypothesis: &Hypothesis, protocol: &Protocol) {
+    check.list("arms", hypothesis.arms.iter(), 1..=100);
+    let names = protocol.arms.iter().map(|arm| &arm.name).chain(&protocol.control);
+    let names: Vec<_> = names.map(String::as_str).collect();
+    for (index, arm) in hypothesis.arms.iter().enumerate().take(100) {
+        let key = format!("arms/{index}");
+        check.one_of(&key, "arm", arm, &names);
+        check.require(
+            *arm != protocol.baseline,
+            &key,
+            "is the baseline, whose ratio is always 1; remove it",
+        );
+    }
+}
+
+fn claim(check: &mut Check, hypothesis: &Hypothesis, protocol: &Protocol) {
+    let Hypothesis { at_least, below, .. } = *hypothesis;
+    let (key, name) = match (&hypothesis.workload, &hypothesis.largest_in, at_least.or(below)) {
+        (Some(name), None, Some(_)) => ("workload", name),
+        (None, Some(name), None) => ("largest_in", name),
+        _ => {
+            return check.fail(
+                "",
+                "needs either `workload` with `at_least`, `below` or both, or `largest_in` alone",
+            );
+        }
+    };
+    for (key, bound) in [("at_least", at_least), ("below", below)] {
+        check.require(bound.is_none_or(|bound| bound > 0.0), key, "is a ratio; write one above 0");
+    }
+    if let (Some(low), Some(high)) = (at_least, below) {
+        check.require(
+            low < high,
+            "below",
+            "is not above `at_least`, so no ratio could meet both; raise it",
+        );
+    }
+    let names: Vec<_> = protocol.workloads.iter().map(|workload| workload.name.as_str()).collect();
+    check.one_of(key, "workload", name, &names);
+    if let Some(workload) = protocol.workload(name) {
+        labels(check, hypothesis, workload);
+    }
+}
+
+fn labels(check: &mut Check, hypothesis: &Hypothesis, workload: &Workload) {
+    // A density block labels its samples as it goes.
+    if hypothesis.labels.is_empty() || matches!(workload.kind, Kind::Density(_)) {
+        return;
+    }
+    let variants = crate::workload::variants(workload);
+    let keys = variants.iter().flat_map(|labels| labels.keys()).map(String::as_str);
+    let keys: Vec<_> = keys.unique().collect();
+    for (label, value) in &hypothesis.labels {
+        let at = child("labels", label);
+        let values = variants.iter().filter_map(|labels| labels.get(label)).map(String::as_str);
+        match &values.unique().collect::<Vec<_>>()[..] {
+            [] if keys.is_empty() => {
+                check.fail(&at, "this workload has no variants; remove the label")
+            }
+            [] => check.one_of(&at, "label", label, &keys),
+            values => check.one_of(&at, "value", value, values),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What types cannot say: ranges, names, and fields that must agree. Nothing here reads a file.
+
+mod arms;
+mod hypotheses;
+mod sections;
+mod workloads;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use humantime::format_duration;
+
+use super::problem::{self, Problem, unknown};
+use super::{FORMAT, Protocol};
+
+pub use hypotheses::hypotheses;
+
+const MAX_NAME: usize = 63;
+const MAX_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_SIZE: ByteSize = ByteSize::pib(1);
+const MOMENT: Duration = Duration::from_millis(1);
+
+impl Protocol {
+    /// Checks a protocol that the command line has changed.
+    ///
+    /// Hypotheses are left alone: one whose workload was not asked for is merely undecided.
+    pub fn validate(&self) -> Result<()> {
+        let problems = method(self);
+        if problems.is_empty() {
+            return Ok(());
+        }
+        let values = serde_json::to_value(self)?;
+        Err(problem::error(problems.iter().map(|problem| problem.describe(&values)).collect()))
+    }
+}
+
+/// Everything but the hypotheses.
+pub fn method(protocol: &Protocol) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut check = Check::new(&mut problems);
+    check.range("format", protocol.format, 1..=FORMAT);
+    check.text("name", &protocol.name);
+    check.text("question", &protocol.question);
+    sections::limits(&mut check.at("limits"), &protocol.limits);
+    sections::schedule(&mut check.at("schedule"), &protocol.schedule);
+    sections::statistics(&mut check.at("statistics"), &protocol.statistics);
+    sections::warnings(&mut check.at("warnings"), &protocol.warnings);
+    arms::arms(&mut check, protocol);
+    sections::images(&mut check, protocol);
+    workloads::workloads(&mut check, protocol);
+    problems
+}
+
+/// Collects the problems of one table. A `key` may go deeper, as `margins/cores` does.
+struct Check<'a> {
+    at: String,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl<'a> Check<'a> {
+    fn new(problems: &'a mut Vec<Problem>) -> Self {
+        Self { at: String::new(), problems }
+    }
+
+    fn at(&mut self, key: &str) -> Check<'_> {
+        Check { at: format!("{}/{key}", self.at), problems: self.problems }
+    }
+
+    fn fail(&mut self, key: &str, message: impl Into<String>) {
+        let at = if key.is_empty() { self.at.clone() } else { format!("{}/{key}", self.at) };
+        self.problems.push(Problem::new(at, message));
+    }
+
+    fn require(&mut self, holds: bool, key: &str, message: impl Into<String>) {
+        if !holds {
+            self.fail(key, message);
+        }
+    }
+
+    fn range<T: PartialOrd + Display>(&mut self, key: &str, value: T, range: RangeInclusive<T>) {
+        let message =
+            format!("is {value}; write a value from {} to {}", range.start(), range.end());
+        self.require(range.contains(&value), key, message);
+    }
+
+    fn duration(&mut self, key: &str, value: Duration, least: Duration) {
+        let [shown, from, to] = [value, least, MAX_WAIT].map(format_duration);
+        let message = format!("is {shown}; write a duration from {from} to {to}");
+        self.require((least..=MAX_WAIT).contains(&value), key, message);
+    }
+
+    fn size(&mut self, key: &str, value: ByteSize, least: ByteSize) {
+        self.range(key, value, least..=MAX_SIZE);
+    }
+
+    fn text(&mut self, key: &str, text: &str) {
+        self.require(!text.trim().is_empty(), key, "is blank; fill it in");
+    }
+
+    /// Names end up in paths, in Docker's names and labels, and in comma-separated options.
+    fn name(&mut self, key: &str, name: &str) {
+        let safe = name.len() <= MAX_NAME
+            && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.chars().all(|next| next.is_ascii_alphanumeric() || "-_.".contains(next));
+        let message = format!(
+            "is not a usable name; write up to {MAX_NAME} letters, digits, `-`, `_` and `.`, \
+             starting with a letter or a digit"
+        );
+        self.require(safe, key, message);
+    }
+
+    /// A list of from `least` to `most` items, no two of which have the same label.
+    fn list(
+        &mut self,
+        key: &str,
+        labels: impl ExactSizeIterator<Item = impl ToString>,
+        lengths: RangeInclusive<usize>,
+    ) {
+        self.length(key, labels.len(), lengths);
+        let mut seen = HashSet::new();
+        for (index, label) in labels.enumerate() {
+            if !seen.insert(label.to_string()) {
+                self.fail(&format!("{key}/{index}"), "is there twice; remove or rename one");
+            }
+        }
+    }
+
+    fn length(&mut self, key: &str, length: usize, lengths: RangeInclusive<usize>) {
+        self.require(length >= *lengths.start(), key, "is empty; add at least one");
+        let message = format!("has {length} items; the limit is {}", lengths.end());
+        self.require(length <= *lengths.end(), key, message);
+    }
+
+    fn one_of(&mut self, key: &str, noun: &str, word: &str, known: &[&str]) {
+        if !known.contains(&word) {
+            self.fail(key, unknown(noun, word, known));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A protocol file as it is written: its values, and the line of each.
+
+use std::ops::Range;
+
+use anyhow::{Result, anyhow};
+use serde_json::Value;
+use toml_edit::{Item, Key};
+
+use super::problem::{self, Problem, child};
+
+pub struct Document {
+    /// What messages call the file.
+    pub name: String,
+    /// Without `root`, which says where the file lies and not what it means.
+    pub written: Value,
+    pub root: Option<Value>,
+    toml: toml_edit::Document<String>,
+}
+
+impl Document {
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        // TOML keeps a CR inside a multi-line string, where it would end up in a shell's script.
+        let text = text.replace("\r\n", "\n");
+        let toml = toml_edit::Document::parse(text.clone()).map_err(|error| {
+            let line = error.span().map_or(1, |span| line_at(&text, span.start));
+            let shown = crate::text::shorten(text.lines().nth(line - 1).unwrap_or_default(), 100);
+            anyhow!("{name}:{line}: this is not valid TOML: {}\n  {shown}", error.message())
+        })?;
+        let mut document = Self { name: name.to_owned(), written: Value::Null, root: None, toml };
+        let mut written =
+            json(document.toml.as_item(), "").map_err(|problem| document.error(vec![problem]))?;
+        document.root = written.as_object_mut().and_then(|table| table.remove("root"));
+        document.written = written;
+        Ok(document)
+    }
+
+    /// The text, comments included, for a copy that lies in its own root.
+    pub fn text_without_root(&self) -> String {
+        let mut toml = self.toml.clone().into_mut();
+        toml.remove("root");
+        toml.to_string()
+    }
+
+    pub fn error(&self, mut problems: Vec<Problem>) -> anyhow::Error {
+        problems.sort_by_cached_key(|problem| self.offset(&problem.at));
+        let starts: Vec<_> = self.toml.raw().match_indices('\n').map(|(at, _)| at).collect();
+        let describe = |problem: &Problem| {
+            let offset = self.offset(&problem.at);
+            let line = starts.partition_point(|end| *end < offset) + 1;
+            format!("{}:{line}: {}", self.name, problem.describe(&self.written))
+        };
+        problem::error(problems.iter().map(describe).collect())
+    }
+
+    /// Where a field starts or, if it is not written, the table that lacks it.
+    fn offset(&self, pointer: &str) -> usize {
+        let mut item = self.toml.as_item();
+        let mut span: Option<Range<usize>> = None;
+        for segment in problem::segments(pointer) {
+            let (key, next) = match item.as_table_like() {
+                Some(table) => table.get_key_value(&segment).unzip(),
+                None => (None, segment.parse::<usize>().ok().and_then(|index| item.get(index))),
+            };
+            let Some(next) = next else { break };
+            span = key.and_then(Key::span).or(next.span()).or(span);
+            item = next;
+        }
+        span.map_or(0, |span| span.start)
+    }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+}
+
+fn json(item: &Item, at: &str) -> Result<Value, Problem> {
+    use toml_edit::Value::{Boolean, Float, Integer, String};
+
+    if let Some(table) = item.as_table_like() {
+        let entry = |(key, item): (&str, &Item)| Ok((key.to_owned(), json(item, &child(at, key))?));
+        return table.iter().map(entry).collect::<Result<_, _>>().map(Value::Object);
+    }
+    if item.is_array() || item.is_array_of_tables() {
+        let items = (0..).map_while(|index: usize| Some((index, item.get(index)?)));
+        return items.map(|(index, item)| json(item, &format!("{at}/{index}"))).collect();
+    }
+    match item.as_value() {
+        Some(String(text)) if text.value().contains('\0') => {
+            Err(Problem::new(at, "holds a NUL character, which no program accepts; remove it"))
+        }
+        Some(String(text)) => Ok(text.value().as_str().into()),
+        Some(Integer(number)) => Ok((*number.value()).into()),
+        Some(Boolean(flag)) => Ok((*flag.value()).into()),
+        Some(Float(number)) if number.value().is_finite() => Ok((*number.value()).into()),
+        Some(Float(_)) => Err(Problem::new(at, "is not a finite number; write one")),
+        _ => Err(Problem::new(at, "is a date or a time, which no field takes; put it in quotes")),
+    }
+}

@@ -1,0 +1,164 @@
+//! What a registration fixes: each written field and each file, and one hash of them all.
+//!
+//! This is version 1 of the scheme. Ledgers depend on every detail of it, and on none of the
+//! protocol's types, so that a later `bench` with more fields finds the same hash.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::Path;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::problem::key;
+use super::tree::sha256;
+use crate::text::shorten;
+
+const SCHEME: &str = "sandbox-bench protocol 1\n";
+const FILE: &str = "file ";
+const REPO: &str = "repo ";
+
+/// Values by name: `limits.cpus`, `workloads.startup.rounds`, `file images/work/Dockerfile`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fingerprint(BTreeMap<String, String>);
+
+/// A field's value is JSON, and a file's is its digest. `None` is absent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub field: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+impl Fingerprint {
+    pub fn of(written: &Value) -> Self {
+        let mut fingerprint = Self::default();
+        for (name, value) in written.as_object().into_iter().flatten() {
+            fingerprint.add(key(name), value);
+        }
+        fingerprint
+    }
+
+    fn add(&mut self, field: String, value: &Value) {
+        if let Some(table) = value.as_object() {
+            for (name, value) in table {
+                self.add(format!("{field}.{}", key(name)), value);
+            }
+        } else if let Some(items) = named_items(value) {
+            // By name, so that adding an arm does not show as a change of every later one.
+            let order = items.iter().map(|(name, _)| *name).collect();
+            self.0.insert(field.clone(), canonical(&order));
+            for (name, item) in items {
+                let field = format!("{field}.{}", key(name));
+                self.add(field.clone(), item);
+                self.0.remove(&format!("{field}.name"));
+            }
+        } else {
+            self.0.insert(field, canonical(value));
+        }
+    }
+
+    pub fn add_file(&mut self, path: &Path, digest: String) {
+        self.0.insert(file_field(path), digest);
+    }
+
+    pub fn add_repo(&mut self, path: &Path, hash: &str) {
+        self.0.insert(repo_field(path), format!("tree:{hash}"));
+    }
+
+    pub fn hash(&self) -> String {
+        let line = |(field, value): (&String, &String)| format!("{field}\0{value}\0");
+        sha256(SCHEME.to_owned() + &self.0.iter().map(line).collect::<String>())
+    }
+
+    pub fn changes_to(&self, new: &Self) -> Vec<Change> {
+        let fields: BTreeSet<_> = self.0.keys().chain(new.0.keys()).collect();
+        let change = |field: &String| Change {
+            field: field.clone(),
+            old: self.0.get(field).cloned(),
+            new: new.0.get(field).cloned(),
+        };
+        fields.into_iter().map(change).filter(|change| change.old != change.new).collect()
+    }
+
+    /// False if the change does not start from this fingerprint's value.
+    pub fn apply(&mut self, change: &Change) -> bool {
+        let old = match &change.new {
+            Some(new) => self.0.insert(change.field.clone(), new.clone()),
+            None => self.0.remove(&change.field),
+        };
+        old == change.old
+    }
+
+    /// Whether the list `list` has an item called `name`.
+    pub fn lists(&self, list: &str, name: &str) -> bool {
+        let names = self.0.get(list).and_then(|names| serde_json::from_str(names).ok());
+        names.is_some_and(|names: Vec<String>| names.iter().any(|listed| listed == name))
+    }
+}
+
+pub fn file_field(path: &Path) -> String {
+    format!("{FILE}{}", spelled(path))
+}
+
+pub fn repo_field(path: &Path) -> String {
+    format!("{REPO}{}", spelled(path))
+}
+
+/// Bytes that are not UTF-8 are escaped, so that two names never share a field.
+fn spelled(path: &Path) -> String {
+    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
+    chunks
+        .map(|chunk| {
+            format!("{}{}", chunk.valid().replace('\\', r"\\"), chunk.invalid().escape_ascii())
+        })
+        .collect()
+}
+
+fn named_items(value: &Value) -> Option<Vec<(&str, &Value)>> {
+    let items = value.as_array()?.iter().map(|item| Some((item["name"].as_str()?, item)));
+    let items: Vec<_> = items.collect::<Option<_>>()?;
+    items.iter().map(|(name, _)| name).all_unique().then_some(items)
+}
+
+/// JSON with sorted keys, in which `2.0` is `2`.
+fn canonical(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(canonical).join(", ")),
+        Value::Object(table) => {
+            let entries = table.iter().sorted_by_key(|(name, _)| *name);
+            let entry = |(name, value): (&String, _)| {
+                format!("{}: {}", Value::from(name.as_str()), canonical(value))
+            };
+            format!("{{{}}}", entries.map(entry).join(", "))
+        }
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+        other => other.to_string(),
+    }
+}
+
+/// `~ limits.cpus: 2 -> 4`, with `+` for what is new and `-` for what is gone.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_digest = self.field.starts_with(FILE) || self.field.starts_with(REPO);
+        let show = |value: &str| match value.split_once(':') {
+            Some((kind, digest)) if is_digest => format!("{kind}:{}", shorten(digest, 13)),
+            _ => value.to_owned(),
+        };
+        match (self.old.as_deref().map(show), self.new.as_deref().map(show)) {
+            (Some(old), Some(new)) => write!(f, "~ {}: {old} -> {new}", self.field),
+            (Some(old), None) => write!(f, "- {}: {old}", self.field),
+            (None, new) => write!(f, "+ {}: {}", self.field, new.unwrap_or_default()),
+        }
+    }
+}
+
+/// An indented line for each change, then what they outdate.
+pub fn describe(changes: &[Change], outdates: &[String]) -> String {
+    let lines: String = changes.iter().map(|change| format!("  {change}\n")).collect();
+    match outdates {
+        [] => format!("{lines}  Outdates no earlier samples."),
+        _ => format!("{lines}  Outdates the earlier samples of: {}.", outdates.join(", ")),
+    }
+}

@@ -1,0 +1,117 @@
+//! The files and folders that a protocol refers to.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::problem::{Problem, child};
+use super::{Kind, Protocol};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Recipe,
+    Files,
+    Trace,
+    KataConfig,
+    /// Pinned by one hash, never copied, and free to lie anywhere.
+    Repo,
+}
+
+pub struct Input<'a> {
+    /// The field that names it.
+    pub at: String,
+    pub path: &'a Path,
+    pub role: Role,
+}
+
+impl Protocol {
+    pub(super) fn inputs(&self) -> Vec<Input<'_>> {
+        fn input(at: String, path: Option<&PathBuf>, role: Role) -> Option<Input<'_>> {
+            path.map(|path| Input { at, path, role })
+        }
+        let mut inputs = Vec::new();
+        for (index, arm) in self.arms.iter().enumerate() {
+            // An absolute one belongs to the host, like the runtime that it configures.
+            let own = arm.kata_config.as_ref().filter(|path| path.is_relative());
+            inputs.extend(input(format!("/arms/{index}/kata_config"), own, Role::KataConfig));
+        }
+        for (name, image) in &self.images {
+            let at = child("/images", name) + "/recipe";
+            inputs.extend(input(at, image.recipe.as_ref(), Role::Recipe));
+        }
+        for (index, workload) in self.workloads.iter().enumerate() {
+            let at = |key: &str| format!("/workloads/{index}/{key}");
+            match &workload.kind {
+                Kind::Steps(steps) => {
+                    inputs.extend(input(at("files"), steps.files.as_ref(), Role::Files));
+                }
+                Kind::Replay(replay) => {
+                    inputs.extend(input(at("files"), replay.files.as_ref(), Role::Files));
+                    inputs.extend(input(at("repo"), replay.repo.as_ref(), Role::Repo));
+                    for (index, trace) in replay.traces.iter().enumerate() {
+                        inputs.extend(input(
+                            at(&format!("traces/{index}")),
+                            Some(trace),
+                            Role::Trace,
+                        ));
+                    }
+                }
+                _ => {}
+            }
+        }
+        inputs
+    }
+}
+
+impl Input<'_> {
+    /// The path without `./`, doubled slashes or a last one.
+    pub fn plain_path(&self) -> PathBuf {
+        self.path.components().filter(|part| *part != Component::CurDir).collect()
+    }
+
+    /// What keeps it from being used or copied, for the protocol file at `file`.
+    pub fn problem(&self, root: &Path, file: &Path) -> Option<Problem> {
+        self.fault(root, file).map(|message| Problem::new(&self.at, message))
+    }
+
+    fn fault(&self, root: &Path, file: &Path) -> Option<String> {
+        let shown = self.path.display();
+        let inside =
+            self.plain_path().components().all(|part| matches!(part, Component::Normal(_)));
+        if !inside && self.role != Role::Repo {
+            return Some(format!(
+                "{shown} is absolute or has `..` in it, so a run folder could not hold a copy; \
+                 write it relative to {}, or set `root` to a folder that holds it",
+                root.display()
+            ));
+        }
+        let path = match root.join(self.path).canonicalize() {
+            Ok(path) => path,
+            Err(error) => {
+                let root = root.display();
+                return Some(format!("cannot find {shown}: {error}; paths start from {root}"));
+            }
+        };
+        match self.role {
+            Role::Trace | Role::KataConfig if !path.is_file() => {
+                Some(format!("{shown} is not a file; name one"))
+            }
+            Role::Trace => match crate::transcript::open(&path) {
+                Ok(imported) if imported.trace.steps.is_empty() => {
+                    Some(format!("{shown} has no steps to replay; leave it out"))
+                }
+                Ok(_) => None,
+                Err(error) => Some(format!("{error:#}")),
+            },
+            Role::KataConfig => None,
+            _ if !path.is_dir() => Some(format!("{shown} is not a folder; name one")),
+            _ if file.canonicalize().is_ok_and(|file| file.starts_with(&path)) => Some(format!(
+                "{} holds the protocol itself, so its ledger and its runs would change what is \
+                 measured; keep the two in separate folders",
+                path.display()
+            )),
+            Role::Recipe if !path.join("Dockerfile").is_file() => {
+                Some(format!("{shown} has no Dockerfile; add one, or name another folder"))
+            }
+            Role::Recipe | Role::Files | Role::Repo => None,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Which workloads' earlier samples an amendment outdates.
+//!
+//! A sample is outdated if it would now be taken differently. What only changes how samples are
+//! judged, or how many there are, outdates none. A field that is not known here outdates all.
+
+use super::fingerprint::{Change, Fingerprint, file_field, repo_field};
+use super::inputs::{Input, Role};
+use super::problem::{child, key};
+use super::{Protocol, Workload};
+
+/// Fields, and whole sections, that leave every sample as it was.
+const HARMLESS: [&str; 12] = [
+    "format",
+    "name",
+    "question",
+    "note",
+    "statistics",
+    "warnings",
+    "hypotheses",
+    "limits.output_tail",
+    "limits.disk_reserve",
+    "schedule.seed",
+    "schedule.engine_timeout",
+    "schedule.give_up_after",
+];
+
+const HARMLESS_IN_A_WORKLOAD: [&str; 3] = ["description", "rounds", "optional"];
+
+/// In the protocol's order. A new workload has no earlier samples, and a removed one needs none.
+pub fn workloads(before: &Fingerprint, now: &Protocol, changes: &[Change]) -> Vec<String> {
+    let inputs = now.inputs();
+    let all = changes.iter().any(|change| outdates_all(before, now, &inputs, change));
+    let outdated = |(index, workload): &(usize, &Workload)| {
+        let owners = [format!("/workloads/{index}/"), child("/images", &workload.image) + "/"];
+        let own = |input: &&Input| owners.iter().any(|owner| input.at.starts_with(owner));
+        let touches = |change: &Change| {
+            outdates(workload, change)
+                || inputs.iter().filter(own).any(|input| holds(input, change))
+        };
+        before.lists("workloads", &workload.name) && (all || changes.iter().any(touches))
+    };
+    now.workloads.iter().enumerate().filter(outdated).map(|(_, it)| it.name.clone()).collect()
+}
+
+fn outdates_all(before: &Fingerprint, now: &Protocol, inputs: &[Input], change: &Change) -> bool {
+    let field = change.field.as_str();
+    if within(field, "arms") || field.starts_with("file ") {
+        return now.arms.iter().enumerate().any(|(index, arm)| {
+            let name = format!("arms.{}", key(&arm.name));
+            let config = format!("/arms/{index}/kata_config");
+            let configures = inputs.iter().any(|input| input.at == config && holds(input, change));
+            let changed = configures || within(field, &name);
+            let same_runtime = !before.lists("arms", &arm.name) || field == name + ".optional";
+            // An arm that joins every round was not interleaved with the samples before it.
+            changed && !(arm.optional && same_runtime)
+        });
+    }
+    if field == "control" {
+        return change.old.is_none();
+    }
+    let elsewhere =
+        within(field, "workloads") || within(field, "images") || field.starts_with("repo ");
+    !elsewhere && !HARMLESS.iter().any(|harmless| within(field, harmless))
+}
+
+fn outdates(workload: &Workload, change: &Change) -> bool {
+    let own = change.field.strip_prefix(&format!("workloads.{}.", key(&workload.name)));
+    own.is_some_and(|field| !HARMLESS_IN_A_WORKLOAD.contains(&field))
+        || within(&change.field, &format!("images.{}", key(&workload.image)))
+}
+
+fn holds(input: &Input, change: &Change) -> bool {
+    if input.role == Role::Repo {
+        return change.field == repo_field(&input.plain_path());
+    }
+    let rest = change.field.strip_prefix(&file_field(&input.plain_path()));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn within(field: &str, section: &str) -> bool {
+    field.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}

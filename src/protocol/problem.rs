@@ -1,0 +1,94 @@
+//! What is wrong with a protocol, and in which field.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::text::{nearest, shorten};
+
+/// More would scroll the first ones, which often cause the others, off the screen.
+const SHOWN: usize = 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// A JSON pointer, such as `/workloads/2/rounds`.
+    pub at: String,
+    /// What is wrong, then the fix.
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(at: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { at: at.into(), message: message.into() }
+    }
+
+    /// `workloads.startup.rounds: ...`, with the names that `protocol` gives to its lists' items.
+    pub fn describe(&self, protocol: &Value) -> String {
+        let mut field = String::new();
+        let mut value = protocol;
+        for segment in segments(&self.at) {
+            let label = match segment.parse::<usize>() {
+                Ok(index) if value.is_array() => {
+                    value = &value[index];
+                    let name = value["name"].as_str();
+                    name.map_or(format!("[{}]", index + 1), |name| format!(".{}", key(name)))
+                }
+                _ => {
+                    value = &value[&segment];
+                    format!(".{}", key(&segment))
+                }
+            };
+            field += &shorten(&label, 70);
+        }
+        match field.strip_prefix('.') {
+            Some(field) => format!("{field}: {}", self.message),
+            None => self.message.clone(),
+        }
+    }
+}
+
+/// The pointer to a key of the table at `parent`.
+pub fn child(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+pub fn segments(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|segment| segment.replace("~1", "/").replace("~0", "~"))
+}
+
+/// A key as one part of a dotted name. Ledgers hold these names, so the rule is fixed.
+pub fn key(name: &str) -> String {
+    let bare = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
+    if !name.is_empty() && name.chars().all(bare) {
+        name.to_owned()
+    } else {
+        Value::from(name).to_string()
+    }
+}
+
+/// Says that `word` is no known `noun`, and which ones are.
+pub fn unknown(noun: &str, word: &str, known: &[&str]) -> String {
+    let word = shorten(word, 70);
+    match nearest(&word, known.iter().copied()) {
+        Some(near) if known.len() == 1 => {
+            format!("unknown {noun} `{word}`; the only one is `{near}`")
+        }
+        Some(near) => format!(
+            "unknown {noun} `{word}`; the nearest valid one is `{near}` (valid: {})",
+            known.join(", ")
+        ),
+        None => format!("unknown {noun} `{word}`; the protocol has none, so add it"),
+    }
+}
+
+/// One error, with a line for each problem.
+pub fn error(lines: Vec<String>) -> anyhow::Error {
+    match &lines[..] {
+        [line] => anyhow::anyhow!("{line}"),
+        _ => {
+            let first =
+                if lines.len() > SHOWN { format!(", the first {SHOWN}") } else { String::new() };
+            let shown = lines.iter().take(SHOWN).join("\n  ");
+            anyhow::anyhow!("the protocol has {} problems{first}:\n  {shown}", lines.len())
+        }
+    }
+}

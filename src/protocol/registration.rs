@@ -1,0 +1,164 @@
+//! Registering a protocol, amending it, and holding it against its ledger.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use super::fingerprint::{Change, Fingerprint, describe};
+use super::inputs::Role;
+use super::ledger::{self, Entry, Ledger, Registration};
+use super::problem::Problem;
+use super::{Source, outdated, tree_hash};
+use crate::text::quoted;
+
+const MAX_REASON: usize = 10_000;
+
+/// What differs from the ledger's last entry.
+pub struct Drift {
+    pub changes: Vec<Change>,
+    pub outdates: Vec<String>,
+}
+
+impl Registration {
+    /// The history beside a protocol file, whatever state that file is in.
+    pub fn beside(protocol: &Path) -> Result<Self> {
+        Ok(registered(protocol)?.registration)
+    }
+}
+
+impl Source {
+    pub fn ledger_path(&self) -> PathBuf {
+        ledger::beside(&self.path)
+    }
+
+    /// A hash of the meaning and of every file referred to.
+    pub fn hash(&self) -> Result<String> {
+        Ok(self.fingerprint()?.hash())
+    }
+
+    /// The ledger's verdict. Drift and a damaged ledger are errors that show the diff and the fix.
+    pub fn registration(&self) -> Result<Registration> {
+        let Some(ledger) = Ledger::read(&self.ledger_path())? else {
+            return Ok(Registration::default());
+        };
+        let Drift { changes, outdates } = self.drift_from(&ledger, &self.fingerprint()?);
+        ensure!(
+            changes.is_empty(),
+            "{} has changed since its ledger's last entry:\n{}\nUndo the changes, or record them:\n  {}",
+            self.document.name,
+            describe(&changes, &outdates),
+            command("amend --reason 'why it changed'", &self.path)
+        );
+        Ok(ledger.registration)
+    }
+
+    pub fn drift(&self) -> Result<Drift> {
+        Ok(self.drift_from(&registered(&self.path)?, &self.fingerprint()?))
+    }
+
+    pub fn register(&self) -> Result<Entry> {
+        let _turn = self.lock()?;
+        let path = self.ledger_path();
+        ensure!(
+            Ledger::read(&path)?.is_none(),
+            "{} is already registered in {}; record a change with:\n  {}",
+            self.document.name,
+            path.display(),
+            command("amend --reason 'why it changed'", &self.path)
+        );
+        self.require_pinned()?;
+        Ledger::default().append(&path, &self.fingerprint()?, None, Vec::new())
+    }
+
+    pub fn amend(&self, reason: &str) -> Result<Entry> {
+        let reason = reason.trim();
+        ensure!(
+            !reason.is_empty(),
+            "the reason is blank; say with --reason why the protocol changed"
+        );
+        ensure!(reason.len() <= MAX_REASON, "the reason is over {MAX_REASON} bytes; shorten it");
+        let _turn = self.lock()?;
+        let ledger = registered(&self.path)?;
+        let now = self.fingerprint()?;
+        let drift = self.drift_from(&ledger, &now);
+        ensure!(
+            !drift.changes.is_empty(),
+            "there is nothing to amend: {} and its files are as the ledger has them",
+            self.document.name
+        );
+        self.require_pinned()?;
+        ledger.append(&self.ledger_path(), &now, Some(reason.to_owned()), drift.outdates)
+    }
+
+    /// Two amendments at once would both follow the same entry, and fork the chain.
+    fn lock(&self) -> Result<std::fs::File> {
+        let (file, path) = fs_err::File::open(&self.path)?.into_parts();
+        file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
+        Ok(file)
+    }
+
+    fn drift_from(&self, ledger: &Ledger, now: &Fingerprint) -> Drift {
+        let changes = ledger.recorded.changes_to(now);
+        Drift { outdates: outdated::workloads(&ledger.recorded, &self.protocol, &changes), changes }
+    }
+
+    fn fingerprint(&self) -> Result<Fingerprint> {
+        let mut fingerprint = Fingerprint::of(&self.document.written);
+        for (path, node) in self.input_files()? {
+            if let Some(digest) = node.digest()? {
+                fingerprint.add_file(&path, digest);
+            }
+        }
+        for input in self.protocol.inputs().iter().filter(|input| input.role == Role::Repo) {
+            if let Some(problem) = input.problem(&self.root, &self.path) {
+                return Err(self.document.error(vec![problem]));
+            }
+            fingerprint.add_repo(&input.plain_path(), &tree_hash(&self.root.join(input.path))?);
+        }
+        Ok(fingerprint)
+    }
+
+    /// Refuses what could change the experiment without changing the hash.
+    fn require_pinned(&self) -> Result<()> {
+        let mut open = Vec::new();
+        for (at, value) in self.inherited.iter().filter(|(at, _)| !at.starts_with("/warnings/")) {
+            let fix = match at.as_str() {
+                "/arms" => "add an [[arms]] table for each runtime".to_owned(),
+                _ => format!("now {value}"),
+            };
+            open.push(Problem::new(at, fix).describe(&self.document.written));
+        }
+        for (name, image) in &self.protocol.images {
+            if let (Some(reference), None) = (&image.reference, &image.id) {
+                let inspect =
+                    format!("docker image inspect --format '{{{{.Id}}}}' {}", quoted(reference));
+                open.push(format!("images.{name}.id: what `{inspect}` prints"));
+            }
+        }
+        if !open.is_empty() {
+            bail!(
+                "{} leaves part of the method to bench's defaults or to an image's tag, which can \
+                 change. To be registered, it must write out:\n  {}",
+                self.document.name,
+                open.iter().join("\n  ")
+            );
+        }
+        Ok(())
+    }
+}
+
+fn registered(protocol: &Path) -> Result<Ledger> {
+    let path = ledger::beside(protocol);
+    Ledger::read(&path)?.with_context(|| {
+        let (name, ledger) = (protocol.display(), path.display());
+        format!(
+            "{name} is not registered: there is no {ledger}. Start it with:\n  {}",
+            command("register", protocol)
+        )
+    })
+}
+
+fn command(action: &str, protocol: &Path) -> String {
+    format!("bench protocol {action} --protocol {}", quoted(&protocol.to_string_lossy()))
+}

@@ -1,0 +1,30 @@
+//! The protocols in the binary, with the workloads and image recipes that they refer to.
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::document::Document;
+
+pub const SHIPPED: [&str; 3] = ["default", "quick", "density"];
+
+static FOLDERS: [(&str, Dir); 3] = [
+    ("protocol", include_dir!("$CARGO_MANIFEST_DIR/protocol")),
+    ("workloads", include_dir!("$CARGO_MANIFEST_DIR/workloads")),
+    ("images", include_dir!("$CARGO_MANIFEST_DIR/images")),
+];
+
+pub fn unpack() -> Result<TempDir> {
+    let root = TempDir::with_prefix("bench-protocol-").context("cannot make a temporary folder")?;
+    for (name, embedded) in &FOLDERS {
+        let folder = root.path().join(name);
+        fs_err::create_dir(&folder)?;
+        embedded.extract(&folder).with_context(|| format!("cannot write {}", folder.display()))?;
+    }
+    Ok(root)
+}
+
+pub fn default_values() -> Result<Value> {
+    Ok(Document::parse("default.toml", include_str!("../../protocol/default.toml"))?.written)
+}

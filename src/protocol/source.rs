@@ -1,0 +1,149 @@
+//! A protocol file, read and validated.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::document::Document;
+use super::inputs::Role;
+use super::problem::{Problem, unknown};
+use super::tree::{MAX_INPUT_FILES, Node, walk};
+use super::{Protocol, SHIPPED, check, defaults, ledger, load, shipped};
+
+const MAX_SIZE: ByteSize = ByteSize::mib(1);
+
+/// A valid protocol, and the folder that its paths start from.
+pub struct Source {
+    pub protocol: Protocol,
+    /// Absolute.
+    pub root: PathBuf,
+    pub(super) path: PathBuf,
+    pub(super) document: Document,
+    /// The fields that are not written, each with the value that it took from the default.
+    pub(super) inherited: Vec<(String, Value)>,
+    _unpacked: Option<TempDir>,
+}
+
+impl Source {
+    /// What a protocol is called in a folder of its own.
+    pub const FILE_NAME: &str = "protocol.toml";
+
+    /// The file that `path` stands for: itself, or a folder's `protocol.toml`.
+    pub fn file(path: &Path) -> PathBuf {
+        if path.is_dir() { path.join(Self::FILE_NAME) } else { path.to_owned() }
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let path = Self::file(path);
+        let name = path.display().to_string();
+        ensure!(
+            path.try_exists().unwrap_or(true),
+            "there is no protocol at {name}; `bench protocol init` writes one, and --protocol names another"
+        );
+        let document = Document::parse(&name, &crate::text::read(&path, MAX_SIZE)?)?;
+        let mut values = document.written.clone();
+        let inherited = defaults::fill(&mut values, &shipped::default_values()?);
+        if values.get("name").is_none() {
+            values["name"] = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        }
+        let refuse = |problem| document.error(vec![problem]);
+        let protocol = load::protocol(values).map_err(refuse)?;
+        let root = root(&std::path::absolute(&path)?, document.root.as_ref()).map_err(refuse)?;
+
+        let mut problems = check::method(&protocol);
+        problems.extend(check::hypotheses(&protocol));
+        // A run folder's copy has no `repo` beside it, and must still open.
+        let inputs = protocol.inputs().into_iter().filter(|input| input.role != Role::Repo);
+        problems.extend(inputs.filter_map(|input| input.problem(&root, &path)));
+        if !problems.is_empty() {
+            return Err(document.error(problems));
+        }
+        Ok(Self { protocol, root, path, document, inherited, _unpacked: None })
+    }
+
+    /// `default`, `quick` or `density`, unpacked into a temporary folder that lives as long as this.
+    pub fn shipped(name: &str) -> Result<Self> {
+        ensure!(SHIPPED.contains(&name), unknown("shipped protocol", name, &SHIPPED));
+        let folder = shipped::unpack()?;
+        let source = Self::open(&folder.path().join(format!("protocol/{name}.toml")))?;
+        Ok(Self { _unpacked: Some(folder), ..source })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes `protocol.toml`, what it refers to (not a `repo`) and, if asked, the ledger.
+    ///
+    /// The copy has the same hash. Nothing is overwritten: if a file is in the way, none is written.
+    pub fn copy_to(&self, folder: &Path, with_ledger: bool) -> Result<()> {
+        let file = folder.join(Self::FILE_NAME);
+        let ledger = ledger::beside(&file);
+        let inputs = self.input_files()?;
+        let mut missing = Vec::new();
+        for taken in [&file, &ledger] {
+            if taken.symlink_metadata().is_ok() || inputs.keys().any(|at| folder.join(at) == *taken)
+            {
+                bail!("{} is in the way; move it, or name another folder", taken.display());
+            }
+        }
+        for (relative, node) in &inputs {
+            let target = folder.join(relative);
+            if target.symlink_metadata().is_err() {
+                missing.push((node, target));
+            } else if !(node.is_folder() && target.is_dir()) && !same(node, &target)? {
+                bail!("{} is in the way; move it, or name another folder", target.display());
+            }
+        }
+
+        let mut made = Vec::new();
+        for target in missing.iter().map(|(_, target)| target).chain([&file]) {
+            let absent = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+            made.extend(target.ancestors().take_while(absent).last());
+        }
+        made.dedup();
+        fs_err::create_dir_all(folder)?;
+        for (node, target) in &missing {
+            node.copy_to(target)?;
+        }
+        if with_ledger && self.ledger_path().exists() {
+            fs_err::copy(self.ledger_path(), &ledger)?;
+            made.push(&ledger);
+        }
+        fs_err::File::create_new(&file)?.write_all(self.document.text_without_root().as_bytes())?;
+        made.into_iter().try_for_each(crate::caller::give)
+    }
+
+    /// Everything referred to but a `repo`, by its path from the root.
+    pub(super) fn input_files(&self) -> Result<BTreeMap<PathBuf, Node>> {
+        let mut files = BTreeMap::new();
+        for input in self.protocol.inputs().iter().filter(|input| input.role != Role::Repo) {
+            let nodes = walk(&self.root.join(input.path), MAX_INPUT_FILES).with_context(|| {
+                format!("{} refers to {}", self.document.name, input.path.display())
+            })?;
+            let top = input.plain_path();
+            files.extend(nodes.into_iter().map(|node| (node.under(&top), node)));
+        }
+        Ok(files)
+    }
+}
+
+fn same(node: &Node, target: &Path) -> Result<bool> {
+    Ok(target.is_file() && walk(target, 1)?[0].digest()? == node.digest()?)
+}
+
+fn root(file: &Path, written: Option<&Value>) -> Result<PathBuf, Problem> {
+    let beside = file.parent().unwrap_or(file);
+    let root = match written.map(Value::as_str) {
+        None => Some(beside.to_owned()),
+        Some(root) => root.map(|root| beside.join(root)),
+    };
+    root.and_then(|root| root.canonicalize().ok()).filter(|root| root.is_dir()).ok_or_else(|| {
+        Problem::new("/root", "is not a folder; name one, relative to this file, or leave it out")
+    })
+}

@@ -1,0 +1,156 @@
+//! Hashing and copying a file or a folder. Links inside a folder are never followed.
+
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+/// For what a ledger lists file by file, and every run folder copies.
+pub const MAX_INPUT_FILES: usize = 20_000;
+const MAX_REPO_FILES: usize = 2_000_000;
+const MAX_SIZE: ByteSize = ByteSize::gib(64);
+
+/// git rewrites these when somebody merely looks, with `git status` or an editor.
+const RESTLESS: [&str; 2] = [".git/index", ".git/FETCH_HEAD"];
+
+/// A file, link or folder at or under a top path.
+pub struct Node {
+    pub path: PathBuf,
+    /// Empty for the top itself.
+    pub relative: PathBuf,
+    metadata: std::fs::Metadata,
+}
+
+/// In order of name, each folder before its content. Sockets, pipes and devices are left out.
+pub fn walk(top: &Path, limit: usize) -> Result<Vec<Node>> {
+    let top = fs_err::canonicalize(top)?;
+    let (mut nodes, mut size) = (Vec::new(), 0);
+    for entry in WalkDir::new(&top).sort_by_file_name() {
+        let entry = entry?;
+        let metadata = fs_err::symlink_metadata(entry.path())?;
+        size += metadata.len();
+        ensure!(
+            nodes.len() < limit && size <= MAX_SIZE.0,
+            "{} holds more than the limit of {limit} files or {MAX_SIZE}; name a smaller folder",
+            top.display()
+        );
+        if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
+            let relative = entry.path().strip_prefix(&top)?.to_owned();
+            nodes.push(Node { path: entry.into_path(), relative, metadata });
+        }
+    }
+    Ok(nodes)
+}
+
+impl Node {
+    /// `file:`, `executable:` or `link:` and a SHA-256. As in git, a folder itself has none.
+    pub fn digest(&self) -> Result<Option<String>> {
+        if self.metadata.is_dir() {
+            return Ok(None);
+        }
+        if self.metadata.is_symlink() {
+            let target = fs_err::read_link(&self.path)?;
+            return Ok(Some(format!("link:{}", sha256(target.as_os_str().as_bytes()))));
+        }
+        let mut file = fs_err::File::open(&self.path)?;
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+        while let length @ 1.. = file.read(&mut buffer)? {
+            hasher.update(&buffer[..length]);
+        }
+        let kind =
+            if self.metadata.permissions().mode() & 0o100 == 0 { "file" } else { "executable" };
+        Ok(Some(format!("{kind}:{}", hex::encode(hasher.finalize()))))
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.metadata.is_dir()
+    }
+
+    pub fn copy_to(&self, target: &Path) -> Result<()> {
+        if self.is_folder() {
+            return Ok(fs_err::create_dir_all(target)?);
+        }
+        fs_err::create_dir_all(target.parent().unwrap_or(target))?;
+        if self.metadata.is_symlink() {
+            fs_err::os::unix::fs::symlink(fs_err::read_link(&self.path)?, target)?;
+        } else {
+            fs_err::copy(&self.path, target)?;
+        }
+        Ok(())
+    }
+
+    /// Its path if the top were `top`.
+    pub fn under(&self, top: &Path) -> PathBuf {
+        top.components().chain(self.relative.components()).collect()
+    }
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// One hash of a folder's names, contents, executable bits and links' targets.
+pub fn tree_hash(folder: &Path) -> Result<String> {
+    let mut hasher = Sha256::new();
+    for node in walk(folder, MAX_REPO_FILES)? {
+        if !RESTLESS.iter().any(|path| node.relative == Path::new(path))
+            && let Some(digest) = node.digest()?
+        {
+            for part in [node.relative.as_os_str().as_bytes(), digest.as_bytes()] {
+                hasher.update(part);
+                hasher.update([0]);
+            }
+        }
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_tree_hash_follows_names_contents_modes_and_link_targets() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        let mut seen = Vec::new();
+        let mut is_new = |done: std::io::Result<()>| {
+            done.unwrap();
+            let hash = tree_hash(folder.path()).unwrap();
+            assert!(!seen.contains(&hash), "change {}", seen.len());
+            seen.push(hash);
+        };
+        is_new(fs::write(at("a"), "1"));
+        is_new(fs::write(at("a"), "2"));
+        is_new(fs::rename(at("a"), at("b")));
+        is_new(fs::set_permissions(at("b"), PermissionsExt::from_mode(0o755)));
+        is_new(symlink("b", at("link")));
+        is_new(fs::remove_file(at("link")).and_then(|()| symlink("nowhere", at("link"))));
+    }
+
+    #[test]
+    fn a_tree_hash_ignores_what_links_lead_to_empty_folders_and_the_git_index() {
+        let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        symlink(outside.path(), folder.path().join("link")).unwrap();
+        let before = tree_hash(folder.path()).unwrap();
+        fs::write(outside.path().join("new"), "1").unwrap();
+        fs::create_dir(folder.path().join(".git")).unwrap();
+        fs::write(folder.path().join(".git/index"), "1").unwrap();
+        assert_eq!(tree_hash(folder.path()).unwrap(), before);
+    }
+
+    #[test]
+    fn a_folder_beyond_the_limit_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("a"), "").unwrap();
+        assert!(walk(folder.path(), 1).err().unwrap().to_string().contains("limit of 1 files"));
+    }
+}
