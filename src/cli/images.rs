@@ -1,6 +1,140 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench images`: building ahead of a run, and seeing what is cached.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::path::PathBuf;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::engine::EngineArg;
+use super::{WrongUsage, output};
+use crate::engine::{Docker, State};
+use crate::image::{self, Listed};
+use crate::protocol::Source;
+use crate::report::{Block, Document, Section, Table, terminal};
+use crate::text::printable;
+use crate::units::Quantity;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Build a protocol's images, as a run would, and print their ids
+    Build {
+        /// Keys of the protocol's [images]; all by default
+        names: Vec<String>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// List the images that bench has made
+    List {
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+/// What decides the engine, in the same way as for a run.
+#[derive(clap::Args)]
+struct Target {
+    /// A protocol in place of the shipped one
+    #[arg(long, value_name = "FILE")]
+    protocol: Option<PathBuf>,
+    /// The shipped quick protocol
+    #[arg(long, conflicts_with = "protocol")]
+    quick: bool,
+    #[command(flatten)]
+    engine: EngineArg,
+}
+
+impl Target {
+    fn source(&self) -> Result<Source> {
+        match &self.protocol {
+            Some(path) => Source::open(path),
+            None => Source::shipped(if self.quick { "quick" } else { "default" }),
+        }
+    }
+
+    fn on_engine(
+        &self,
+        source: &Source,
+        what: &str,
+        work: impl Fn(&Docker) -> Result<()>,
+    ) -> Result<()> {
+        let protocol = &source.protocol;
+        let arms = protocol.arms.iter().filter(|arm| !arm.optional).cloned().collect_vec();
+        let state = State::open()?;
+        let _lock = state.lock(what)?;
+        let session = self.engine.open(&arms, &state, protocol.schedule.engine_timeout)?;
+        work(&session.docker)
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    match args.command {
+        Command::Build { names, target } => build(&names, &target),
+        Command::List { format, target } => {
+            target.on_engine(&target.source()?, "bench images list", |docker| {
+                let images = image::list(docker)?;
+                let text = match format {
+                    Format::Table => table(&images),
+                    Format::Json => serde_json::to_string_pretty(&images)? + "\n",
+                };
+                output::result(text, None)
+            })
+        }
+    }
+}
+
+fn build(names: &[String], target: &Target) -> Result<()> {
+    let source = target.source()?;
+    let images = &source.protocol.images;
+    if let Some(unknown) = names.iter().find(|name| !images.contains_key(*name)) {
+        let known = images.keys().join(", ");
+        return Err(
+            WrongUsage(format!("the protocol has no image {unknown:?}, only {known}")).into()
+        );
+    }
+    target.on_engine(&source, "bench images build", |docker| {
+        for (key, image) in images.iter().filter(|(key, _)| names.is_empty() || names.contains(key))
+        {
+            let id = image::ensure(docker, key, image, &source.root, &output::note)?;
+            output::result(format!("{} {id}\n", printable(key)), None)?;
+        }
+        Ok(())
+    })
+}
+
+fn table(images: &[Listed]) -> String {
+    let mut table = Table::new(&["Step", "Name", "Id", ">Size", "Made (UTC)", "Base"]);
+    for image in images {
+        table.rows.push(vec![
+            image.step.into(),
+            image.name.clone().unwrap_or_default(),
+            image.id.trim_start_matches("sha256:").chars().take(12).collect(),
+            Quantity::bytes(image.size).to_string(),
+            image.created.strftime("%F %R").to_string(),
+            image.base.clone().unwrap_or_default(),
+        ]);
+    }
+    let block = if images.is_empty() {
+        Block::Paragraph("None on this engine yet. `bench images build` makes them.".into())
+    } else {
+        Block::Table(table)
+    };
+    terminal::render(&Document {
+        title: "Images".into(),
+        sections: vec![Section::main("", vec![block])],
+    })
 }

@@ -1,1 +1,128 @@
-//! image
+//! The images that sandboxes start from: built once, found again by their content.
+//!
+//! An image is made in three steps, each cached under a tag of its own: the base, the recipe (or
+//! the user's image), and the runner on top. So a new `bench` adds a layer and rebuilds nothing.
+
+mod base;
+mod bootstrap;
+mod client;
+mod dockerfile;
+mod inventory;
+mod network;
+mod recipe;
+mod reference;
+mod tag;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::client::Client;
+use self::dockerfile::Dockerfile;
+pub use self::inventory::{Listed, list, remove};
+use self::network::Network;
+use self::recipe::{File, Recipe};
+use self::tag::Step;
+use crate::engine::Docker;
+use crate::{protocol, runner};
+
+/// Takes a line of progress.
+pub type Note<'a> = &'a dyn Fn(&str);
+
+/// One build's sweep would take another's unfinished layers. The state lock parts processes.
+static BUILDING: Mutex<()> = Mutex::new(());
+
+/// The id of a protocol's image with the runner in it, built if the engine does not have it yet.
+pub fn ensure(
+    docker: &Docker,
+    key: &str,
+    image: &protocol::Image,
+    root: &Path,
+    note: Note,
+) -> Result<String> {
+    let _alone = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
+    let client = Client::new(docker);
+    let note = |line: &str| note(&format!("image {key}: {line}"));
+    let made = Origin::read(&client, image, root).and_then(|origin| {
+        let tag = origin.tag(&client);
+        if let Some(cached) = client.find(&tag)? {
+            return Ok(cached.id);
+        }
+        let built =
+            origin.provide(&client, &note).and_then(|id| add_runner(&client, &id, &tag, key));
+        let swept = inventory::sweep(&client);
+        built.and_then(|id| swept.map(|()| id))
+    });
+    made.with_context(|| format!("cannot prepare image {key:?}"))
+}
+
+/// An image before it has the runner.
+enum Origin {
+    Recipe(Recipe),
+    Reference(reference::Located),
+}
+
+impl Origin {
+    fn read(client: &Client, image: &protocol::Image, root: &Path) -> Result<Self> {
+        Ok(match (&image.recipe, &image.reference) {
+            (Some(folder), None) => Self::Recipe(Recipe::read(&root.join(folder), &image.args)?),
+            (None, Some(name)) => {
+                Self::Reference(reference::require(client, name, image.id.as_deref())?)
+            }
+            _ => bail!("give it either `recipe` or `reference`"),
+        })
+    }
+
+    fn tag(&self, client: &Client) -> String {
+        let content = match self {
+            Self::Recipe(recipe) => recipe.hash(),
+            Self::Reference(located) => located.id().to_owned(),
+        };
+        client.tag(Step::Ready, &[content.as_bytes(), runner::PATH.as_bytes(), runner::BINARY])
+    }
+
+    fn provide(&self, client: &Client, note: Note) -> Result<String> {
+        match self {
+            Self::Recipe(recipe) => build(client, recipe, note),
+            Self::Reference(located) => located.bring(client, note),
+        }
+    }
+}
+
+fn build(client: &Client, recipe: &Recipe, note: Note) -> Result<String> {
+    let tag = client.tag(Step::Recipe, &[recipe.hash().as_bytes()]);
+    if let Some(cached) = client.find(&tag)? {
+        return Ok(cached.id);
+    }
+    note("building it; later runs will find it ready");
+    let network = Network::of_host();
+    let mut bases = BTreeMap::new();
+    for name in recipe.dockerfile.bases() {
+        bases.insert(name, base::provide(client, name, &network, note)?);
+    }
+    let mut recipe = recipe.clone();
+    recipe.dockerfile = recipe.dockerfile.pinned(&bases, client.labels());
+    network.lend_to(&mut recipe)?;
+    client.build(&recipe, &tag, note)
+}
+
+fn add_runner(client: &Client, id: &str, tag: &str, key: &str) -> Result<String> {
+    let below = client.find(id)?.with_context(|| format!("{id} was removed meanwhile"))?;
+    below.check_architecture()?;
+    ensure!(
+        !below.has_triggers,
+        "it has ONBUILD instructions, which adding the runner would set off; use an image \
+         built from it instead"
+    );
+    let mut labels = client.labels().clone();
+    labels.insert(tag::KEY_LABEL.into(), key.into());
+    let text = format!("FROM {id}\nCOPY runner {}\n", runner::PATH);
+    let recipe = Recipe {
+        dockerfile: Dockerfile::new(&text).pinned(&BTreeMap::new(), &labels),
+        files: BTreeMap::from([("runner".into(), File::Program(runner::BINARY.to_vec()))]),
+        args: BTreeMap::new(),
+    };
+    client.build(&recipe, tag, &|_| {})
+}
