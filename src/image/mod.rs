@@ -42,24 +42,23 @@ pub fn ensure(
     root: &Path,
     note: Note,
 ) -> Result<String> {
-    let _alone = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
     let client = Client::new(docker);
-    let note = |line: &str| note(&format!("image {key}: {line}"));
-    let made = Origin::read(&client, image, root).and_then(|origin| {
-        let tag = origin.tag(&client);
-        if let Some(cached) = client.find(&tag)? {
-            return Ok(cached.id);
-        }
-        let built =
-            origin.provide(&client, &note).and_then(|id| add_runner(&client, &id, &tag, key));
-        let swept = inventory::sweep(&client);
-        built.and_then(|id| swept.map(|()| id))
-    });
-    made.with_context(|| format!("cannot prepare image {key:?}"))
+    let note = |line: &str| note(&format!("Image {key}: {line}"));
+    Origin::read(&client, image, root)
+        .and_then(|origin| origin.ready(&client, key, &note))
+        .with_context(|| format!("cannot prepare image {key:?}"))
+}
+
+/// The runner and nothing else: enough to try a runtime, and made at once without a network.
+pub fn probe(docker: &Docker) -> Result<String> {
+    Origin::Empty
+        .ready(&Client::new(docker), "probe", &|_| {})
+        .context("cannot make the probe's image")
 }
 
 /// An image before it has the runner.
 enum Origin {
+    Empty,
     Recipe(Recipe),
     Reference(reference::Located),
 }
@@ -75,19 +74,38 @@ impl Origin {
         })
     }
 
-    fn tag(&self, client: &Client) -> String {
+    fn ready(&self, client: &Client, key: &str, note: Note) -> Result<String> {
+        let _alone = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
         let content = match self {
+            Self::Empty => String::new(),
             Self::Recipe(recipe) => recipe.hash(),
             Self::Reference(located) => located.id().to_owned(),
         };
-        client.tag(Step::Ready, &[content.as_bytes(), runner::PATH.as_bytes(), runner::BINARY])
+        let tag =
+            client.tag(Step::Ready, &[content.as_bytes(), runner::PATH.as_bytes(), runner::BINARY]);
+        if let Some(cached) = client.find(&tag)? {
+            return Ok(cached.id);
+        }
+        let built = self.provide(client, note).and_then(|id| add_runner(client, &id, &tag, key));
+        let swept = inventory::sweep(client);
+        built.and_then(|id| swept.map(|()| id))
     }
 
+    /// What the runner's layer names in its `FROM`.
     fn provide(&self, client: &Client, note: Note) -> Result<String> {
-        match self {
-            Self::Recipe(recipe) => build(client, recipe, note),
-            Self::Reference(located) => located.bring(client, note),
-        }
+        let id = match self {
+            Self::Empty => return Ok("scratch".into()),
+            Self::Recipe(recipe) => build(client, recipe, note)?,
+            Self::Reference(located) => located.bring(client, note)?,
+        };
+        let image = client.find(&id)?.with_context(|| format!("{id} was removed meanwhile"))?;
+        image.check_architecture()?;
+        ensure!(
+            !image.has_triggers,
+            "it has ONBUILD instructions, which adding the runner would set off; use an image \
+             built from it instead"
+        );
+        Ok(id)
     }
 }
 
@@ -109,13 +127,6 @@ fn build(client: &Client, recipe: &Recipe, note: Note) -> Result<String> {
 }
 
 fn add_runner(client: &Client, id: &str, tag: &str, key: &str) -> Result<String> {
-    let below = client.find(id)?.with_context(|| format!("{id} was removed meanwhile"))?;
-    below.check_architecture()?;
-    ensure!(
-        !below.has_triggers,
-        "it has ONBUILD instructions, which adding the runner would set off; use an image \
-         built from it instead"
-    );
     let mut labels = client.labels().clone();
     labels.insert(tag::KEY_LABEL.into(), key.into());
     let text = format!("FROM {id}\nCOPY runner {}\n", runner::PATH);

@@ -12,7 +12,7 @@ pub struct Located {
     name: String,
     image: Found,
     /// The user's engine, where that is not the one that measures.
-    elsewhere: Option<Docker>,
+    elsewhere: Option<Box<Docker>>,
 }
 
 /// Looks in the user's Docker, and then in the private one.
@@ -29,7 +29,7 @@ pub fn locate(client: &Client, name: &str) -> Result<Option<Located>> {
     if let Some(users) = client.users_engine()
         && let Some(image) = Client::new(&users).find(name)?
     {
-        return Ok(Some(located(image, Some(users))));
+        return Ok(Some(located(image, Some(Box::new(users)))));
     }
     Ok(client.find(name)?.map(|image| located(image, None)))
 }
