@@ -1,1 +1,76 @@
-//! verify
+//! `bench doctor --verify-memory`: `footprint` beside the memory that the host really lost.
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::output;
+use crate::engine::Engine;
+use crate::protocol::Limits;
+use crate::report::{Block, Document, Section, Table, terminal};
+use crate::store::ArmFacts;
+use crate::text::count;
+use crate::units::{Quantity, Unit};
+use crate::workload::loaded::fill_name;
+use crate::workload::loaded::verify::{CASES, Check, LEAST_TOLERANCE, Outcome, REPEATS, TOLERANCE};
+use crate::{caller, host};
+
+/// Fails if a footprint disagrees, or could not be taken. `image` must have the runner.
+pub fn run(
+    engine: &dyn Engine,
+    limits: &Limits,
+    arms: &[ArmFacts],
+    image: &str,
+    run: &str,
+) -> Result<()> {
+    ensure!(engine.facts().local, "memory can only be verified on the machine of the engine");
+    host::can_read_memory().map_err(|why| anyhow!("{why}: {}", caller::sudo_command()))?;
+    ensure!(!arms.is_empty(), "no runtime can run, so there is no memory to verify");
+    output::note("Verifying memory takes a few minutes for each runtime. Keep the host quiet.");
+
+    let check = Check { engine, limits, image, run };
+    let titles =
+        ["Runtime", ">Holds", "Fill", ">pss", ">footprint", ">Fall", ">Raw fall", "Verdict"];
+    let mut table = Table::new(&titles);
+    let mut wrong = 0;
+    for (arm, case) in itertools::iproduct!(arms, CASES) {
+        let held = Quantity::bytes(case.hold.0).to_string();
+        let fill = if case.hold.0 == 0 { "-" } else { fill_name(case.fill) };
+        output::note(&format!(
+            "{}: {} containers, {held} each ({fill})",
+            arm.name, case.containers
+        ));
+        let outcome = check.measure(&arm.runtime, case)?;
+        let (fine, verdict) = match &outcome {
+            Outcome::Measured(figures) if figures.agree() => (true, "agrees".into()),
+            Outcome::Measured(_) => (false, "differs".into()),
+            Outcome::Skipped(reason) => (true, format!("skipped: {reason}")),
+            Outcome::Failed(failure) => (false, format!("failed: {failure}")),
+        };
+        let sizes = match outcome {
+            Outcome::Measured(of) => [of.pss, of.footprint, of.fall, of.reported_fall]
+                .map(|bytes| Unit::Bytes.of(bytes).to_string()),
+            _ => ["-"; 4].map(String::from),
+        };
+        wrong += usize::from(!fine);
+        table.rows.push([&[arm.name.clone(), held, fill.into()], &sizes[..], &[verdict]].concat());
+    }
+    let method = format!(
+        "Each figure is for one container, and is the median of {REPEATS} repeats. The raw fall is \
+         that of MemAvailable. The fall also counts the free pages on the kernel's per-CPU lists, \
+         which MemAvailable leaves out. A footprint agrees if it is within {} (or {}) of the fall.",
+        Unit::Fraction.of(TOLERANCE),
+        Quantity::bytes(LEAST_TOLERANCE.0)
+    );
+    let blocks = vec![Block::Table(table), Block::Paragraph(method)];
+    let title = "Footprint against the fall in available memory".into();
+    output::result(
+        terminal::render(&Document { title, sections: vec![Section::main("", blocks)] }),
+        None,
+    )?;
+    ensure!(
+        wrong == 0,
+        "footprint was not confirmed in {}; if the host was quiet, please report it with a \
+         snapshot from `bench inspect --save`",
+        count(wrong, "case")
+    );
+    Ok(())
+}

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Isolation;
+use super::members::Members;
+use super::snapshot::{Entry, Snapshot};
+use super::{Role, helper};
+use crate::engine::ContainerState;
+use crate::protocol::{Arm, Isolation};
 
 /// No `isolation` means unverified.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,4 +16,100 @@ pub struct Identity {
     pub variant: Option<String>,
     /// What shows it, or why nothing could.
     pub evidence: String,
+}
+
+/// Looks at a running container, which has started its command. It needs no privilege.
+pub fn identify(container: &ContainerState, guest_kernel: Option<&str>) -> Identity {
+    Snapshot::list(container).identify(guest_kernel)
+}
+
+/// The pid and the command line of the Kata shim that runs a container.
+pub fn kata_shim(container: &ContainerState) -> Option<(i32, Vec<String>)> {
+    let snapshot = Snapshot::list(container);
+    Members::of(&snapshot).kata_shim().map(|shim| (shim.pid, shim.cmdline.clone()))
+}
+
+impl Snapshot {
+    pub fn identify(&self, guest_kernel: Option<&str>) -> Identity {
+        let members = Members::of(self);
+        let guest_kernel = guest_kernel.map(str::trim);
+        let host_kernel = guest_kernel.map(|guest| guest.split(' ').any(|w| w == self.kernel));
+        let (isolation, variant, seen) = match members.init.filter(|init| init.is_alive()) {
+            None => (None, None, "the container's processes cannot be seen from here".into()),
+            Some(init) => by_processes(&members, init, host_kernel),
+        };
+        let evidence = match (guest_kernel, host_kernel) {
+            (_, Some(true)) => format!("{seen}; the kernel inside has the host's release"),
+            (Some(kernel), _) => format!("{seen}; the kernel inside is {kernel}"),
+            _ => seen,
+        };
+        Identity { isolation, variant: variant.map(String::from), evidence }
+    }
+}
+
+fn by_processes<'a>(
+    members: &Members<'a>,
+    init: &'a Entry,
+    host_kernel: Option<bool>,
+) -> (Option<Isolation>, Option<&'a str>, String) {
+    if let Some(sandbox) = members.with_role(Role::Sandbox).next() {
+        let (platform, sign) = platform(members, sandbox);
+        let program = helper::program(&sandbox.cmdline);
+        return (Some(Isolation::Gvisor), platform, format!("{program} runs it, {sign}"));
+    }
+    let hypervisor = members.with_role(Role::Hypervisor).next();
+    match (members.kata_shim(), hypervisor) {
+        (_, Some(hypervisor)) => {
+            let seen = format!("{} runs it", helper::program(&hypervisor.cmdline));
+            (Some(Isolation::Kata), helper::hypervisor(&hypervisor.cmdline), seen)
+        }
+        (Some(shim), None) if shim.pid == init.pid => {
+            (Some(Isolation::Kata), Some("dragonball"), "a thread of Kata's shim runs it".into())
+        }
+        (Some(_), None) => (Some(Isolation::Kata), None, "Kata's shim has no hypervisor".into()),
+        _ if host_kernel == Some(false) => (None, None, "no known runtime runs it".into()),
+        _ => (Some(Isolation::Namespaces), None, "its command is a process of the host".into()),
+    }
+}
+
+/// `runsc` passes on only flags that differ from its defaults, and the default has changed.
+fn platform<'a>(members: &Members, sandbox: &'a Entry) -> (Option<&'a str>, String) {
+    if let Some(platform) = helper::option(&sandbox.cmdline, "--platform") {
+        return (Some(platform), format!("with --platform={platform}"));
+    }
+    let stubs: Vec<_> = members.with_role(Role::Stub).collect();
+    if stubs.is_empty() {
+        (None, "with no sign of its platform".into())
+    } else if stubs.iter().all(|stub| stub.traced) {
+        (Some("ptrace"), "tracing every stub".into())
+    } else {
+        (Some("systrap"), "with stubs that run untraced".into())
+    }
+}
+
+impl Identity {
+    /// Why this is not what the arm claims to be. What is unverified contradicts nothing.
+    pub fn contradicts(&self, arm: &Arm) -> Option<String> {
+        let isolation = self.isolation?;
+        let wanted = arm.platform.as_deref().or(arm.hypervisor.as_deref());
+        let found = self.variant.as_deref();
+        let other_variant = wanted.zip(found).is_some_and(|(wanted, found)| wanted != found);
+        (isolation != arm.isolation || other_variant).then(|| {
+            format!(
+                "the protocol says {}, but the container ran on {} ({})",
+                describe(arm.isolation, wanted),
+                describe(isolation, found),
+                self.evidence
+            )
+        })
+    }
+}
+
+fn describe(isolation: Isolation, variant: Option<&str>) -> String {
+    let name = match isolation {
+        Isolation::Namespaces => "the host's kernel, as with runc",
+        Isolation::Gvisor => "gVisor",
+        Isolation::Kata => "Kata",
+    };
+    variant.map_or(name.into(), |variant| format!("{name} with {variant}"))
 }

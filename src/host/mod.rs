@@ -1,13 +1,27 @@
 //! The host, through `/proc` and cgroups.
 
 mod attribution;
+mod available;
+mod cgroup;
 mod conditions;
 mod cpu;
 mod facts;
+mod footprint;
+mod helper;
 mod identity;
+mod members;
+mod scan;
+mod snapshot;
+mod table;
+#[cfg(test)]
+mod tests;
 
 pub use attribution::*;
+pub use available::*;
 pub use conditions::*;
 pub use cpu::*;
 pub use facts::*;
 pub use identity::*;
+pub use members::short_id;
+pub use scan::{can_read_memory, remaining};
+pub use snapshot::Snapshot;

@@ -1,0 +1,121 @@
+//! Cgroups of every version: where a process is, and where that is mounted.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub const MEMORY: &str = "memory";
+pub const CPU: &str = "cpuacct";
+
+/// What engines and runtimes put before a container's id in the name of its cgroup.
+const PREFIXES: [&str; 4] = ["docker-", "kata_", ":docker:", "runtime-rs-"];
+
+/// The controllers and the path in a line of `/proc/PID/cgroup`. A path may hold colons.
+fn split(line: &str) -> Option<(&str, &str)> {
+    line.split_once(':')?.1.split_once(':')
+}
+
+/// The path in every hierarchy.
+pub fn paths(lines: &[String]) -> impl Iterator<Item = &str> {
+    lines.iter().filter_map(|line| Some(split(line)?.1))
+}
+
+/// The path in the v1 hierarchy that has `controller`, or else in v2.
+pub fn path<'a>(lines: &'a [String], controller: &str) -> Option<&'a str> {
+    let find = |wanted: &str| {
+        let mut all = lines.iter().filter_map(|line| split(line));
+        all.find(|(controllers, _)| controllers.split(',').any(|name| name == wanted))
+    };
+    Some(find(controller).or_else(|| find(""))?.1)
+}
+
+/// The id in one part of a path, if that is named as a container's cgroup is.
+pub fn container_in(name: &str) -> Option<&str> {
+    let name = name.strip_suffix(".scope").unwrap_or(name);
+    let start = name.trim_end_matches(|letter: char| letter.is_ascii_hexdigit()).len();
+    let (prefix, id) = name.split_at(start);
+    let known = prefix.is_empty() || PREFIXES.iter().any(|known| prefix.ends_with(known));
+    (known && !id.is_empty()).then_some(id)
+}
+
+/// `path` up to and with its first part that passes `test`.
+pub fn up_to(path: &str, test: impl Fn(&str) -> bool) -> Option<&str> {
+    let mut end = 0;
+    path.split('/').find_map(|name| {
+        end += name.len() + 1;
+        test(name).then(|| &path[..end - 1])
+    })
+}
+
+/// One mounted hierarchy.
+#[derive(Clone, Debug)]
+pub struct Hierarchy {
+    pub unified: bool,
+    mount_point: PathBuf,
+    /// The cgroup at the mount point, which inside a container need not be `/`.
+    root: String,
+    controllers: Vec<String>,
+}
+
+impl Hierarchy {
+    pub fn all() -> Result<Vec<Self>> {
+        let mounts = procfs::process::Process::myself()?.mountinfo()?;
+        let cgroups = mounts.into_iter().filter(|mount| mount.fs_type.starts_with("cgroup"));
+        let hierarchy = |mount: procfs::process::MountInfo| Self {
+            unified: mount.fs_type == "cgroup2",
+            mount_point: mount.mount_point,
+            root: mount.root,
+            controllers: mount.super_options.into_keys().collect(),
+        };
+        Ok(cgroups.map(hierarchy).collect())
+    }
+
+    /// The one that `path` reads for this controller.
+    pub fn with(controller: &str) -> Result<Self> {
+        let all = Self::all()?;
+        let v1 = all.iter().find(|one| one.controllers.iter().any(|name| name == controller));
+        let found = v1.or_else(|| all.iter().find(|one| one.unified)).cloned();
+        found.with_context(|| format!("no cgroup hierarchy with {controller} is mounted"))
+    }
+
+    pub fn folder(&self, path: &str) -> PathBuf {
+        let below = Path::new(path).strip_prefix(&self.root);
+        self.mount_point.join(below.unwrap_or(Path::new(path.trim_start_matches('/'))))
+    }
+}
+
+/// The `name value` lines of `memory.stat` or `cpu.stat`.
+pub fn counters(text: &str) -> impl Iterator<Item = (&str, u64)> {
+    text.lines().filter_map(|line| {
+        let (name, value) = line.split_once(' ')?;
+        Some((name, value.parse().ok()?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_v1_controller_comes_before_the_unified_hierarchy() {
+        let lines = ["3:cpu,cpuacct:/a", "0::/system.slice:docker:ab"].map(String::from);
+        assert_eq!(path(&lines, CPU), Some("/a"));
+        assert_eq!(path(&lines, MEMORY), Some("/system.slice:docker:ab"));
+    }
+
+    #[test]
+    fn only_the_names_that_runtimes_use_hold_an_id() {
+        for name in ["ab12", "docker-ab12.scope", "kata_ab12", "system.slice:docker:ab12"] {
+            assert_eq!(container_in(name), Some("ab12"), "{name}");
+        }
+        for name in ["", "logs-ab12.scope", "ab12.service", "docker"] {
+            assert_eq!(container_in(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_nested_cgroup_is_cut_back_to_the_container() {
+        assert_eq!(up_to("/docker/ab/init.scope", |name| name == "ab"), Some("/docker/ab"));
+        assert_eq!(up_to("/docker/abc", |name| name == "ab"), None);
+    }
+}

@@ -1,0 +1,198 @@
+//! The host CPU that a run's containers use, helpers and exited processes included.
+//!
+//! A cgroup keeps the usage of its dead children, so one parent counts every container. Shims and
+//! the runtime's own commands run outside it, in containerd's cgroup: that is counted too, less the
+//! processes that were there before the run.
+
+mod cgroups;
+mod container;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use self::cgroups::remove_cgroups;
+use self::cgroups::{Counter, Names};
+pub use self::container::container_cpu;
+use super::cgroup::{self, Hierarchy};
+use super::members::Members;
+use super::snapshot::{Entry, Snapshot};
+use super::{helper, table};
+use crate::engine::{ContainerState, EngineFacts};
+
+/// The Go runtime of Kata moves its shim and helpers below this, which it never removes.
+const KATA_OVERHEAD: &str = "/kata_overhead";
+
+/// A counter that only rises. It covers every container created with its `cgroup_parent`.
+///
+/// Clones share it, and the last one to be dropped removes its cgroups.
+#[derive(Clone)]
+pub struct CpuMeter {
+    meter: Option<Arc<Meter>>,
+    /// Why it cannot count, or would count too little.
+    gap: Option<String>,
+}
+
+struct Meter {
+    owner: String,
+    parent: String,
+    state: Mutex<State>,
+}
+
+struct State {
+    counters: Vec<Counter>,
+    /// Processes in a counted cgroup that are not the run's, and what each had used when last seen.
+    residents: Vec<(Entry, Duration)>,
+    /// What the residents had used at the start, which keeps the count above zero.
+    offset: Duration,
+    highest: Duration,
+}
+
+impl CpuMeter {
+    /// Never fails: where it cannot count, `read` says why. `owner` is the state folder's id.
+    pub fn new(engine: &EngineFacts, owner: &str) -> Self {
+        match Meter::new(engine, owner) {
+            Ok(meter) => Self { meter: Some(Arc::new(meter)), gap: None },
+            Err(error) => Self { meter: None, gap: Some(format!("{error:#}")) },
+        }
+    }
+
+    pub fn cgroup_parent(&self) -> Option<String> {
+        self.meter.as_ref().map(|meter| meter.parent.clone())
+    }
+
+    /// The meter for the runtime of a running container that has `cgroup_parent`. If any of that
+    /// container's processes escapes the count, it gives no figure.
+    pub fn for_arm(&self, probe: &ContainerState) -> Self {
+        let Some(meter) = &self.meter else { return self.clone() };
+        let state = meter.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let counted: Vec<_> = state.counters.iter().map(|counter| counter.path.as_str()).collect();
+        Self { meter: self.meter.clone(), gap: escaped(&Snapshot::list(probe), &counted) }
+    }
+
+    pub fn read(&self) -> Result<Duration, String> {
+        let (Some(meter), None) = (&self.meter, &self.gap) else {
+            return Err(self.gap.clone().unwrap_or_default());
+        };
+        let mut state = meter.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.read().map_err(|error| format!("{error:#}"))
+    }
+}
+
+impl Meter {
+    fn new(engine: &EngineFacts, owner: &str) -> Result<Self> {
+        ensure!(engine.local, "the engine's containers do not run on this machine");
+        ensure!(crate::caller::is_root(), "counting CPU takes a cgroup, which needs root");
+        let hierarchy = Hierarchy::with(cgroup::CPU)?;
+        let names = Names::of(owner);
+        let systemd = engine.cgroup_driver == "systemd";
+        let state = State::new(engine, &hierarchy, &names, systemd);
+        let state = Mutex::new(state.inspect_err(|_| remove_cgroups(owner))?);
+        let parent = if systemd { names.slice } else { names.containers };
+        Ok(Self { owner: owner.to_owned(), parent, state })
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        remove_cgroups(&self.owner);
+    }
+}
+
+impl State {
+    fn new(
+        engine: &EngineFacts,
+        hierarchy: &Hierarchy,
+        names: &Names,
+        systemd: bool,
+    ) -> Result<Self> {
+        if let Some(containerd) = engine.containerd_pid {
+            cgroups::enter(&hierarchy.folder(&names.shims), containerd)?;
+        }
+        let (entries, _) = table::list();
+        let shims = match engine.containerd_pid {
+            Some(_) => names.shims.clone(),
+            None => service_cgroup(engine, &entries)?,
+        };
+        let containers = if systemd {
+            format!("/{}", names.slice)
+        } else {
+            // On cgroup v2, runsc removes a parent that it had to make itself.
+            fs_err::create_dir_all(hierarchy.folder(&names.containers))?;
+            names.containers.clone()
+        };
+        let others_use_kata = entries.iter().any(|entry| is_in(entry, KATA_OVERHEAD));
+        let overhead = (!others_use_kata).then(|| KATA_OVERHEAD.to_owned());
+        let residents = entries.into_iter().filter(|entry| is_in(entry, &shims));
+        let mut state = Self {
+            residents: residents.map(|entry| (entry, Duration::ZERO)).collect(),
+            counters: [containers, shims]
+                .into_iter()
+                .chain(overhead)
+                .map(|path| Counter::new(hierarchy, path))
+                .collect(),
+            offset: Duration::ZERO,
+            highest: Duration::ZERO,
+        };
+        state.offset = state.used_by_residents();
+        state.read()?;
+        Ok(state)
+    }
+
+    fn used_by_residents(&mut self) -> Duration {
+        for (entry, used) in &mut self.residents {
+            if let Some(time) = table::cpu_time(entry) {
+                // containerd's children set our shims up and take them down. Others' are not ours.
+                *used = if entry.name == "containerd" { time.own } else { time.own + time.reaped };
+            }
+        }
+        self.residents.iter().map(|(_, used)| *used).sum()
+    }
+
+    fn read(&mut self) -> Result<Duration> {
+        let others = self.used_by_residents();
+        let all: Duration = self.counters.iter_mut().map(Counter::read).sum::<Result<_>>()?;
+        // The two are not read at one instant, so their difference may step back a little.
+        self.highest = self.highest.max((all + self.offset).saturating_sub(others));
+        Ok(self.highest)
+    }
+}
+
+fn is_in(entry: &Entry, parent: &str) -> bool {
+    let path = cgroup::path(&entry.cgroups, cgroup::CPU);
+    entry.is_alive() && path.is_some_and(|path| std::path::Path::new(path).starts_with(parent))
+}
+
+/// The cgroup in which the user's containerd starts its shims, if only the engine is in it.
+fn service_cgroup(engine: &EngineFacts, entries: &[Entry]) -> Result<String> {
+    const FIX: &str = "so its shims cannot be counted; use --engine private";
+    let path = |entry: &Entry| cgroup::path(&entry.cgroups, cgroup::CPU).map(String::from);
+    let mut containerds = entries.iter().filter(|entry| entry.name == "containerd");
+    let child = containerds.clone().find(|entry| Some(entry.parent) == engine.pid);
+    let is_service =
+        |entry: &&Entry| path(entry).is_some_and(|p| p.ends_with("containerd.service"));
+    let found = child.or_else(|| containerds.find(is_service)).and_then(path);
+    let found = found.with_context(|| format!("the engine's containerd was not found, {FIX}"))?;
+    let of_engine = |entry: &Entry| {
+        let prefixes = ["containerd", "docker", "runc", "runsc", "fuse-overlayfs"];
+        prefixes.iter().any(|prefix| helper::program(&entry.cmdline).starts_with(prefix))
+    };
+    if found == "/" || !entries.iter().filter(|entry| is_in(entry, &found)).all(of_engine) {
+        bail!("the engine's containerd has no cgroup of its own, {FIX}");
+    }
+    Ok(found)
+}
+
+/// Why a container's CPU would be undercounted by these cgroups.
+fn escaped(snapshot: &Snapshot, counted: &[&str]) -> Option<String> {
+    let members = Members::of(snapshot);
+    if members.init.is_none() {
+        return Some("the container's processes cannot be seen from here".into());
+    }
+    let outside = members.alive().find(|one| !counted.iter().any(|path| is_in(one.entry, path)))?;
+    Some(format!(
+        "the runtime puts its {} in a cgroup whose count is lost when the container ends",
+        outside.role
+    ))
+}

@@ -1,0 +1,208 @@
+//! Holds `footprint` against the memory that the host really loses.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use statrs::statistics::{Data, Median};
+
+use super::holder::{self, Holder};
+use crate::engine::{ContainerSpec, Engine};
+use crate::host::{self, Available};
+use crate::interrupt;
+use crate::protocol::{Fill, Limits};
+use crate::store::{Failure, FailureKind};
+use crate::workload::Owned;
+use crate::workload::idle::attribute;
+
+pub const REPEATS: usize = 5;
+/// A footprint agrees if it is within the larger of these two of the fall.
+pub const TOLERANCE: f64 = 0.10;
+pub const LEAST_TOLERANCE: ByteSize = ByteSize::mib(5);
+
+/// Small amounts take more containers, to stand out from the host's noise.
+pub const CASES: [Case; 5] = [
+    Case { hold: ByteSize(0), fill: Fill::Constant, containers: 6 },
+    Case { hold: ByteSize::mib(256), fill: Fill::Random, containers: 3 },
+    Case { hold: ByteSize::mib(256), fill: Fill::Constant, containers: 3 },
+    Case { hold: ByteSize::gib(1), fill: Fill::Random, containers: 2 },
+    Case { hold: ByteSize::gib(1), fill: Fill::Constant, containers: 2 },
+];
+
+/// Room for a runtime's own memory, beside the amount held.
+const HEADROOM: ByteSize = ByteSize::mib(384);
+const FILL_TIMEOUT: Duration = Duration::from_secs(120);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The host has settled when two readings in a row are this close.
+const STEADY: ByteSize = ByteSize::mib(1);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub hold: ByteSize,
+    pub fill: Fill,
+    /// How many run at once.
+    pub containers: u32,
+}
+
+/// Bytes for one container.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Figures {
+    pub pss: f64,
+    pub footprint: f64,
+    /// In `MemAvailable` as the kernel gives it.
+    pub reported_fall: f64,
+    /// In `MemAvailable` and the per-CPU free lists together.
+    pub fall: f64,
+}
+
+impl Figures {
+    pub fn agree(&self) -> bool {
+        (self.footprint - self.fall).abs() <= (self.fall * TOLERANCE).max(LEAST_TOLERANCE.0 as f64)
+    }
+
+    fn median(repeats: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| {
+            Data::new(Vec::from_iter(repeats.iter().map(figure))).median()
+        };
+        Self {
+            pss: of(|one| one.pss),
+            footprint: of(|one| one.footprint),
+            reported_fall: of(|one| one.reported_fall),
+            fall: of(|one| one.fall),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    /// Medians of the repeats.
+    Measured(Figures),
+    /// The case does not fit the limits or the host.
+    Skipped(String),
+    Failed(Failure),
+}
+
+pub struct Check<'a> {
+    pub engine: &'a dyn Engine,
+    pub limits: &'a Limits,
+    /// One that has the runner.
+    pub image: &'a str,
+    pub run: &'a str,
+}
+
+impl Check<'_> {
+    pub fn measure(&self, runtime: &str, case: Case) -> Result<Outcome> {
+        if let Some(reason) =
+            case.does_not_fit(self.limits.memory, host::available_memory()?.total())
+        {
+            return Ok(Outcome::Skipped(reason));
+        }
+        match (0..REPEATS).map(|_| self.repeat(runtime, case)).collect::<Result<Vec<_>>>() {
+            Ok(repeats) => Ok(Outcome::Measured(Figures::median(&repeats))),
+            Err(error) => Ok(Outcome::Failed(error.downcast()?)),
+        }
+    }
+
+    fn repeat(&self, runtime: &str, case: Case) -> Result<Figures> {
+        let spec = ContainerSpec {
+            run: self.run.to_owned(),
+            image: self.image.to_owned(),
+            runtime: runtime.to_owned(),
+            command: holder::command(case.hold, case.fill, FILL_TIMEOUT * (case.containers + 1)),
+            user: None,
+            limits: self.limits.clone(),
+            cgroup_parent: None,
+            volumes: BTreeMap::new(),
+            auto_remove: false,
+        };
+        let containers = (0..case.containers).map(|_| Owned::container(self.engine, &spec));
+        let containers = containers.collect::<Result<Vec<_>>>()?;
+        let ids: Vec<_> = containers.iter().map(|container| container.id.clone()).collect();
+
+        let before = settled(&[])?;
+        let holders = ids.iter().map(|id| Holder::start(self.engine, id));
+        let mut holders = holders.collect::<Result<Vec<_>>>()?;
+        holders.iter_mut().try_for_each(|holder| holder.wait_until_held(FILL_TIMEOUT))?;
+        let during = settled(&[])?;
+
+        let each = |bytes: u64| bytes as f64 / f64::from(case.containers);
+        let mut figures = Figures {
+            reported_fall: each(before.reported) - each(during.reported),
+            fall: each(before.total()) - each(during.total()),
+            ..Figures::default()
+        };
+        for id in &ids {
+            let memory = attribute(self.engine, id)?;
+            match (memory.pss, memory.known(memory.footprint)) {
+                (Some(pss), Ok(footprint)) => {
+                    figures.pss += each(pss);
+                    figures.footprint += each(footprint);
+                }
+                (_, missing) => {
+                    bail!(Failure::new(FailureKind::Lookup, missing.err().unwrap_or_default()))
+                }
+            }
+        }
+        containers.into_iter().try_for_each(Owned::remove)?;
+        settled(&ids)?;
+        Ok(figures)
+    }
+}
+
+impl Case {
+    fn does_not_fit(self, limit: Option<ByteSize>, available: u64) -> Option<String> {
+        let each = self.hold + HEADROOM;
+        let all = each * self.containers;
+        match limit {
+            Some(limit) if self.hold.0 > 0 && limit < each => {
+                Some(format!("the memory limit of {limit} is too low"))
+            }
+            _ => (available < all.0).then(|| format!("it needs {all} of available memory")),
+        }
+    }
+}
+
+/// The available memory once the `removed` containers are gone and it has stopped moving.
+fn settled(removed: &[String]) -> Result<Available> {
+    let start = Instant::now();
+    let mut last = host::available_memory()?;
+    loop {
+        interrupt::sleep(interrupt::POLL)?;
+        let now = host::available_memory()?;
+        let steady = now.total().abs_diff(last.total()) <= STEADY.0;
+        if (steady && host::remaining(removed) == 0) || start.elapsed() > SETTLE_TIMEOUT {
+            return Ok(now);
+        }
+        last = now;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mib(footprint: f64, fall: f64) -> Figures {
+        Figures { footprint: footprint * 1048576.0, fall: fall * 1048576.0, ..Figures::default() }
+    }
+
+    #[test]
+    fn a_footprint_agrees_within_a_tenth_or_five_mib() {
+        assert!(mib(4.0, 8.9).agree() && mib(270.0, 299.0).agree() && mib(328.0, 299.0).agree());
+        assert!(!mib(4.0, 9.1).agree() && !mib(268.0, 299.0).agree() && !mib(4.0, -2.0).agree());
+    }
+
+    #[test]
+    fn one_disturbed_repeat_does_not_move_the_median() {
+        let repeats = [mib(4.0, 5.0), mib(4.0, 900.0), mib(5.0, 6.0)];
+        assert_eq!(Figures::median(&repeats), mib(4.0, 6.0));
+    }
+
+    #[test]
+    fn a_case_that_would_exhaust_the_limit_or_the_host_is_skipped() {
+        let (case, gib) = (CASES[3], ByteSize::gib);
+        assert_eq!(case.does_not_fit(Some(gib(2)), gib(4).0), None);
+        assert!(case.does_not_fit(Some(gib(1)), gib(4).0).unwrap().contains("limit"));
+        assert!(case.does_not_fit(None, gib(2).0).unwrap().contains("available"));
+    }
+}
