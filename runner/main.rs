@@ -1,14 +1,20 @@
 //! The program that runs inside every sandbox. `build.rs` compiles it from `std` alone.
 
+mod children;
+mod edit;
+mod job;
 mod memory;
+mod shell;
 mod sys;
+mod tail;
+mod wire;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-const USAGE: &str = "usage: runner probe | sleep SECONDS | hold BYTES random|constant SECONDS";
+const USAGE: &str = "usage: runner job FILE | drain | owner | probe | sleep SECONDS | hold BYTES random|constant SECONDS";
 
 /// Long enough to be looked at, and finite in case `bench` is killed.
 const PROBE_LIFE: Duration = Duration::from_secs(120);
@@ -26,6 +32,9 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> io::Result<()> {
     match *args {
+        ["job", file] => job::run(file),
+        ["drain"] => io::copy(&mut io::stdin(), &mut io::sink()).map(drop),
+        ["owner"] => writeln!(io::stdout(), "owner={}:{}", sys::geteuid(), sys::getegid()),
         ["probe"] => probe(),
         ["sleep", life] => seconds(life).map(thread::sleep),
         ["hold", bytes, fill, life] => {

@@ -1,6 +1,6 @@
-//! Holding a known amount of memory.
+//! Holding a known amount of memory, and noticing a kill for want of it.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{self, Read, Write};
 use std::thread;
@@ -41,4 +41,13 @@ fn random(bytes: usize) -> io::Result<Vec<u8>> {
         held.extend_from_within(..held.len().min(bytes - held.len()));
     }
     Ok(held)
+}
+
+/// Whether the kernel has killed a process of this container. gVisor has no such counter.
+pub fn was_exhausted() -> bool {
+    let kills = |text: String| {
+        text.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+    };
+    let counters = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+    counters.into_iter().flat_map(fs::read_to_string).any(kills)
 }

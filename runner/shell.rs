@@ -1,0 +1,94 @@
+//! The shell of one step, and what it takes over from the step before.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use crate::wire::Job;
+
+/// Linux's limit on one argument, with its final NUL.
+const ARGUMENT_LIMIT: usize = 128 << 10;
+
+pub struct Shell {
+    program: PathBuf,
+    /// Where a command waits that cannot be an argument.
+    script: String,
+}
+
+impl Shell {
+    pub fn find(job: &Job) -> io::Result<Self> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let folders = || search_path(&path);
+        let mut candidates =
+            ["bash", "sh"].into_iter().flat_map(|name| folders().map(move |at| at.join(name)));
+        let program = candidates.find(|candidate| candidate.is_file());
+        Ok(Self {
+            program: program
+                .ok_or_else(|| io::Error::other("the image has neither bash nor sh"))?,
+            script: format!("{}/.bench-script", job.scratch),
+        })
+    }
+
+    /// A shell that runs `text` in the current folder, which is called `folder`.
+    pub fn command(&self, text: &str, folder: &Path, carried: &Carried) -> io::Result<Command> {
+        let mut command = Command::new(&self.program);
+        // On the command's first line, so that the shell's messages give the agent's line numbers.
+        let mut script = String::new();
+        if let Some(file) = carried.variables.as_ref().filter(|file| has_content(file)) {
+            // From nothing, so that a variable which was unset stays so.
+            command.env_clear();
+            script += &format!("command . {file} 2>/dev/null; ");
+        }
+        script += &carried.trap();
+        if script.len() + text.len() < ARGUMENT_LIMIT && !text.contains('\0') {
+            script += text;
+        } else {
+            fs::write(&self.script, text)?;
+            script += &format!(". {}", self.script);
+        }
+        command.env("PWD", folder).args(["-c", "--", &script]);
+        Ok(command)
+    }
+}
+
+/// `/bin` first, where it nearly always is. A relative folder would depend on the step's own.
+fn search_path(path: &OsStr) -> impl Iterator<Item = PathBuf> {
+    ["/bin".into()].into_iter().chain(env::split_paths(path).filter(|at| at.is_absolute()))
+}
+
+fn has_content(file: &str) -> bool {
+    fs::metadata(file).is_ok_and(|file| file.len() > 0)
+}
+
+/// The files through which state passes from one shell to the next.
+#[derive(Default)]
+pub struct Carried {
+    folder: Option<String>,
+    variables: Option<String>,
+}
+
+impl Carried {
+    pub fn of(job: &Job) -> Self {
+        Self {
+            folder: job.carry_folder.then(|| format!("{}/.bench-folder", job.scratch)),
+            variables: job.carry_variables.then(|| format!("{}/.bench-variables", job.scratch)),
+        }
+    }
+
+    /// Where the last shell ended, if that is still there.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let line = fs::read(self.folder.as_ref()?).ok()?;
+        Some(PathBuf::from(OsStr::from_bytes(line.strip_suffix(b"\n")?))).filter(|at| at.is_dir())
+    }
+
+    /// Saves the state however the shell exits, with built-ins alone, and keeps its exit code.
+    fn trap(&self) -> String {
+        let folder = self.folder.iter().map(|file| format!("pwd >|{file}; "));
+        let variables =
+            self.variables.iter().map(|file| format!("unset PWD; export -p >|{file}; "));
+        let save: String = folder.chain(variables).collect();
+        if save.is_empty() { save } else { format!("trap '{{ {save}}} 2>/dev/null || :' EXIT; ") }
+    }
+}
