@@ -34,7 +34,7 @@ fn dispatch(args: &[&str]) -> io::Result<()> {
     match *args {
         ["job", file] => job::run(file),
         ["drain"] => io::copy(&mut io::stdin(), &mut io::sink()).map(drop),
-        ["owner"] => writeln!(io::stdout(), "owner={}:{}", sys::geteuid(), sys::getegid()),
+        ["owner"] => owner(),
         ["probe"] => probe(),
         ["sleep", life] => seconds(life).map(thread::sleep),
         ["hold", bytes, fill, life] => {
@@ -50,6 +50,14 @@ fn usage() -> io::Error {
 
 fn seconds(text: &str) -> io::Result<Duration> {
     text.parse().ok().and_then(|value| Duration::try_from_secs_f64(value).ok()).ok_or_else(usage)
+}
+
+/// Prints whom the image runs as.
+fn owner() -> io::Result<()> {
+    writeln!(io::stdout(), "owner={}:{}", sys::geteuid(), sys::getegid())?;
+    // Kata can lose what a container prints just before it exits.
+    thread::sleep(Duration::from_millis(100));
+    Ok(())
 }
 
 /// Prints what the guest sees. What cannot be read is left out.

@@ -1,18 +1,85 @@
-use anyhow::{Result, bail};
+//! Workloads whose steps the runner times inside the sandbox: shell steps and replayed traces.
 
-use crate::protocol::*;
-use crate::store::*;
-use crate::workload::Context;
+mod archive;
+mod clock;
+mod crowd;
+mod disk;
+mod follow;
+mod listen;
+mod owner;
+mod stage;
+mod variant;
+pub(super) mod watch;
+mod ways;
+mod work;
 
-pub fn take(_context: &Context, _settings: &Steps) -> Result<Reading> {
-    bail!("not built yet")
+use anyhow::{Context as _, Result};
+
+pub use variant::{replay_variants, variants};
+
+use self::clock::Tally;
+use self::stage::Staged;
+use self::variant::Variant;
+use self::work::Work;
+use super::Context;
+use crate::protocol::{Replay, Steps};
+use crate::store::{Failure, Reading};
+
+pub fn take(context: &Context, steps: &Steps) -> Result<Reading> {
+    let variant = Variant::labelled(variant::of_steps(steps), context.labels)?;
+    measure(context, &variant, vec![Work::of_steps(steps, context.root)?])
 }
-pub fn variants(_: &Steps) -> Vec<Labels> {
-    vec![Labels::new()]
+
+pub fn take_replay(context: &Context, replay: &Replay) -> Result<Reading> {
+    let variant = Variant::labelled(variant::of_replay(replay), context.labels)?;
+    let names = replay.traces.iter().map(|path| crate::transcript::name(path));
+    let chosen = names.filter(|name| variant.trace.as_ref().is_none_or(|only| only == name));
+    let works = chosen.map(|name| {
+        let trace = context.traces.get(&name).with_context(|| format!("no trace {name}"))?;
+        Work::of_trace(&name, trace, replay, context.root)
+    });
+    measure(context, &variant, works.collect::<Result<_>>()?)
 }
-pub fn replay_variants(_: &Replay) -> Vec<Labels> {
-    vec![Labels::new()]
+
+/// One sample: each work in turn, in containers of its own.
+fn measure(context: &Context, variant: &Variant, works: Vec<Work>) -> Result<Reading> {
+    let owner = owner::of_image(context)?;
+    let stage = |work| Staged::new(context, work, variant, owner);
+    let staged = works.into_iter().map(stage).collect::<Result<Vec<_>>>()?;
+    let unit = || -> Result<Unit> {
+        let mut tally = Tally::default();
+        let ran = staged.iter().try_for_each(|work| ways::run(context, work, &mut tally));
+        let failure = ran.err().map(anyhow::Error::downcast).transpose()?;
+        Ok(Unit { tally, failure })
+    };
+    let mut reading = match variant.concurrency {
+        None => unit()?.into_reading(),
+        Some(count) => crowd::measure(context.cpu, count, unit)?,
+    };
+    if let Err(reason) = disk::free_space(context.engine.facts()) {
+        reading.notes.insert("disk".into(), format!("limits.disk was not enforced: {reason}"));
+    }
+    Ok(reading)
 }
-pub fn take_replay(_: &Context, _: &Replay) -> Result<Reading> {
-    bail!("not built yet")
+
+/// One pass through a sample's work, as far as it got.
+struct Unit {
+    tally: Tally,
+    failure: Option<Failure>,
+}
+
+impl Unit {
+    fn into_reading(self) -> Reading {
+        let Self { tally, failure } = self;
+        if let Some(failure) = failure {
+            return Reading { steps: tally.steps, ..Reading::failed(failure) };
+        }
+        let mut reading = Reading::default();
+        let whole = tally.whole();
+        reading.set("host_time", whole.wall);
+        reading.set("guest_time", tally.guest);
+        reading.set("fixed_time", tally.fixed.wall);
+        reading.record("cpu_time", whole.cpu);
+        Reading { steps: tally.steps, ..reading }
+    }
 }

@@ -1,0 +1,52 @@
+//! What the step workloads and `warm-exec` both need to know of a running container.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result};
+
+use crate::engine::{Chunk, Output};
+use crate::runner::tail::Tail;
+use crate::store::{Failure, FailureKind};
+use crate::workload::Context;
+
+/// How long after its output the engine may take to notice that a container has died.
+const DEATH_NOTICE: Duration = Duration::from_secs(2);
+
+/// Long enough for this many execs, and finite in case `bench` is killed.
+pub fn life(context: &Context, execs: usize) -> Duration {
+    let each = context.workload.timeout.saturating_add(context.protocol.schedule.engine_timeout);
+    each.saturating_mul(u32::try_from(execs + 1).unwrap_or(u32::MAX))
+}
+
+/// The tail of both streams, up to their end or the limit.
+pub fn read(output: &mut dyn Output, limit: Duration, size: usize) -> Result<String> {
+    let (start, mut tail) = (Instant::now(), Tail::new(size));
+    while let Some(left) = limit.checked_sub(start.elapsed()) {
+        match output.next(left)? {
+            Chunk::Stdout(bytes, _) | Chunk::Stderr(bytes) => tail.push(&bytes),
+            Chunk::Quiet => {}
+            Chunk::End => break,
+        }
+    }
+    Ok(String::from_utf8_lossy(tail.bytes()).into_owned())
+}
+
+pub fn tail_size(context: &Context) -> usize {
+    context.protocol.limits.output_tail.0.try_into().unwrap_or(usize::MAX)
+}
+
+/// Asks the engine for a better cause. If the engine has died too, the fault is the host's.
+pub fn explain(context: &Context, container: &str, failure: Failure, during: &str) -> Error {
+    let engine = context.engine;
+    match engine.wait(container, DEATH_NOTICE).and_then(|_| engine.inspect(container)) {
+        Err(error) => error,
+        Ok(state) if state.oom_killed => {
+            let cause = format!("the container was killed for memory in {during}");
+            Failure { kind: FailureKind::OutOfMemory, cause, ..failure }.into()
+        }
+        Ok(state) => {
+            let exit = state.exit_code.map(|code| format!("; the container exited with {code}"));
+            Failure { cause: failure.cause + &exit.unwrap_or_default(), ..failure }.into()
+        }
+    }
+}
