@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -11,9 +11,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     // All but the first are embedded by a macro, which cargo cannot see through.
     for folder in ["runner", "protocol", "workloads", "images"] {
-        if Path::new(folder).exists() {
-            println!("cargo::rerun-if-changed={folder}");
-        }
+        println!("cargo::rerun-if-changed={folder}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let mut rustc = Command::new(env::var("RUSTC")?);

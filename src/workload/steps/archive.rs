@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tar::{Builder, EntryType, Header};
 use tempfile::{NamedTempFile, TempPath};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use super::owner::Owner;
 
@@ -48,7 +48,7 @@ impl Archive {
             crate::interrupt::check()?;
             let entry = entry?;
             let name = member(place).join(entry.path().strip_prefix(source)?);
-            self.entry(&entry, &name).with_context(|| {
+            self.entry(entry.path(), &name).with_context(|| {
                 format!("cannot copy {} to {}", entry.path().display(), self.path.display())
             })?;
         }
@@ -61,21 +61,21 @@ impl Archive {
         Ok(self.path)
     }
 
-    fn entry(&mut self, entry: &DirEntry, name: &Path) -> io::Result<()> {
-        let facts = entry.metadata()?;
+    fn entry(&mut self, source: &Path, name: &Path) -> io::Result<()> {
+        let facts = source.symlink_metadata()?;
         let mut header = self.header(EntryType::Regular, facts.mode() & 0o777);
         // `make` and git go by it.
         header.set_mtime(facts.mtime().try_into().unwrap_or(0));
         if facts.is_symlink() {
             header.set_entry_type(EntryType::Symlink);
-            self.tar.append_link(&mut header, name, std::fs::read_link(entry.path())?)
+            self.tar.append_link(&mut header, name, source.read_link()?)
         } else if facts.is_dir() {
             header.set_entry_type(EntryType::Directory);
             self.tar.append_data(&mut header, name, io::empty())
         } else if facts.is_file() {
             // The size is written last, so a file that grows meanwhile cannot damage the archive.
             let mut writer = self.tar.append_writer(&mut header, name)?;
-            io::copy(&mut File::open(entry.path())?, &mut writer)?;
+            io::copy(&mut File::open(source)?, &mut writer)?;
             writer.finish()
         } else {
             Ok(())

@@ -78,7 +78,10 @@ mod tests {
 
     fn finished(seconds: u64, exit_code: i32) -> Unit {
         let steps = vec![StepResult { exit_code: Some(exit_code), ..StepResult::default() }];
-        Unit { tally: Tally { stepping: span(seconds, 0), steps, ..Tally::default() }, failure: None }
+        Unit {
+            tally: Tally { stepping: span(seconds, 0), steps, ..Tally::default() },
+            failure: None,
+        }
     }
 
     fn timed_out() -> Unit {

@@ -106,7 +106,8 @@ impl<'a> Site<'a> {
     fn whole_life(&self, part: &Part, tally: &mut Tally) -> Result<(Span, Span)> {
         let (engine, meter) = (self.context.engine, self.context.cpu);
         let Started { container, startup, marks } = self.start(part, tally)?;
-        let exit_code = engine.wait(&container.id, self.context.protocol.schedule.engine_timeout)?;
+        let exit_code =
+            engine.wait(&container.id, self.context.protocol.schedule.engine_timeout)?;
         let exit = marks.end.until_now(meter);
         if exit_code.is_none() {
             bail!(Failure::new(FailureKind::Timeout, "the sandbox hung after its last step"));
