@@ -93,6 +93,11 @@ impl Comparison {
         self.ci_low.zip(self.ci_high)
     }
 
+    pub fn subject(&self) -> Subject {
+        let (workload, metric) = (self.workload.clone(), self.metric.clone());
+        Subject { workload, metric, labels: self.labels.clone(), unit: self.unit }
+    }
+
     pub fn is_about(&self, subject: &Subject) -> bool {
         self.metric == subject.metric
             && self.workload == subject.workload
@@ -194,7 +199,8 @@ pub fn margin(unit: Unit, rules: &Statistics) -> f64 {
 fn survivors(series: &Series) -> Option<Warning> {
     (series.killed > 0).then(|| {
         WarningKind::Survivors.says(format!(
-            "{} had {} killed at a time, memory or disk limit, so its median understates its cost.",
+            "{} lost work in {}, as at a time-out or a memory kill. Its median is that of the \
+             survivors, and understates its cost.",
             series.runtime,
             count(series.killed, "sample")
         ))

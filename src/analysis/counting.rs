@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Group, Series, Subject};
 use crate::protocol::{Kind, Workload};
-use crate::store::{Failure, FailureKind, Labels, Outcome, Run, Sample};
+use crate::store::{Failure, FailureKind, Labels, Outcome, Reading, Run, Sample, StepResult};
 use crate::units::Unit;
 
 /// Whether a sample of `Analysis::samples` enters the figures.
@@ -46,7 +46,21 @@ pub(super) fn require_baseline_exit_codes(samples: &mut [Sample], baseline: &str
     }
 }
 
-/// Metrics in the order in which reports show them. Any other comes after these, by name.
+/// Starts the name of the metric that is one step's time inside.
+pub const STEP_PREFIX: &str = "step:";
+
+/// Where a sample has several steps, makes each a metric of its own.
+pub(super) fn add_step_metrics(sample: &mut Sample) {
+    let Reading { steps, metrics, .. } = &mut sample.reading;
+    if steps.len() > 1 && metrics.contains_key("guest_time") {
+        let metric = |step: &StepResult| {
+            (format!("{STEP_PREFIX}{}", step.name), Unit::Seconds.of(step.guest_seconds))
+        };
+        metrics.extend(steps.iter().map(metric));
+    }
+}
+
+/// Metrics in the order in which reports show them. The first that a variant has stands for it.
 const ORDER: &[&str] = &[
     "throughput",
     "latency_p50",
@@ -79,17 +93,13 @@ pub(super) fn groups(run: &Run, workload: &Workload, samples: &[Sample]) -> Vec<
     let mut groups = Vec::new();
     for (labels, samples) in variants.into_iter().sorted_by_key(|(labels, _)| label_order(labels)) {
         for (metric, unit) in metrics(workload, labels, &samples) {
-            let series = arms.iter().map(|arm| series(arm, metric, &samples)).collect();
+            let series = arms.iter().map(|arm| Series::of(arm, metric, samples.clone())).collect();
             let (workload, metric) = (workload.name.clone(), metric.to_owned());
             let subject = Subject { workload, metric, labels: labels.clone(), unit };
             groups.push(Group { subject, series });
         }
     }
     groups
-}
-
-fn series(arm: &str, metric: &str, samples: &[&Sample]) -> Series {
-    Series::of(arm, metric, samples.iter().copied())
 }
 
 /// The baseline, then the others, without those that were left out of this workload.
@@ -125,7 +135,14 @@ fn metrics<'a>(
             _ => ("host_time", Unit::Seconds),
         }];
     }
-    let rank = |name: &str| ORDER.iter().position(|known| *known == name).unwrap_or(ORDER.len());
+    let steps = match &workload.kind {
+        Kind::Steps(settings) => settings.steps.as_slice(),
+        _ => &[],
+    };
+    let rank = |name: &str| {
+        let step = steps.iter().position(|step| name.strip_prefix(STEP_PREFIX) == Some(&step.name));
+        (ORDER.iter().position(|known| *known == name).unwrap_or(ORDER.len()), step)
+    };
     found.into_iter().sorted_by_key(|(name, _)| rank(name)).collect()
 }
 

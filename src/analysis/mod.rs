@@ -1,10 +1,15 @@
 //! From samples to verdicts. Nothing here does I/O.
 
 mod bootstrap;
+mod caveats;
 pub mod change;
 mod comparison;
 mod counting;
 pub mod density;
+mod host;
+mod hypothesis;
+mod losses;
+mod memory;
 mod order;
 pub mod replay;
 mod series;
@@ -14,15 +19,22 @@ mod verdict;
 mod warning;
 
 pub use bootstrap::{Medians, resample};
+pub use caveats::mark_control;
 pub use comparison::{Comparison, margin};
-pub use counting::counts;
+pub use counting::{STEP_PREFIX, counts};
+pub use host::host_warnings;
+pub use hypothesis::{ArmJudgement, Judgement, Standing};
+pub use losses::{Failures, Unmeasured};
+pub use memory::TypicalMemory;
 pub use order::{median, percentile_interval, quantile};
-pub use series::{Group, Point, Series, Subject};
+pub use series::{Group, Point, Series, Subject, label_words, variant_name};
 pub use verdict::{Estimate, Outlook, Rule, Verdict};
 pub use warning::{Warning, WarningKind};
 
+use jiff::tz::TimeZone;
+
 use crate::protocol::{Compare, Kind, Statistics, Workload};
-use crate::store::{Run, Sample};
+use crate::store::{Manifest, Run, Sample};
 
 /// All that a report says about a run, beyond what its manifest holds.
 #[derive(Clone, Debug, Default)]
@@ -33,19 +45,33 @@ pub struct Analysis {
     /// In the protocol's order. Density workloads have none.
     pub groups: Vec<Group>,
     pub comparisons: Vec<Comparison>,
+    pub hypotheses: Vec<Judgement>,
+    pub failures: Vec<Failures>,
+    pub unmeasured: Vec<Unmeasured>,
+    pub memory: Vec<TypicalMemory>,
+    /// About the run as a whole. Comparisons carry their own.
+    pub warnings: Vec<Warning>,
     pub replay: Vec<replay::Findings>,
     pub density: Vec<density::Findings>,
 }
 
 pub fn analyse(run: &Run) -> Analysis {
-    let protocol = &run.manifest.protocol;
+    let manifest = &run.manifest;
+    let protocol = &manifest.protocol;
     let mut analysis = Analysis { samples: run.samples.clone(), ..Analysis::default() };
     for workload in &protocol.workloads {
         analysis.add(run, workload);
     }
-    for comparison in &mut analysis.comparisons {
-        comparison.control = protocol.is_control(&comparison.runtime);
+    if let Some(control) = &protocol.control {
+        mark_control(&mut analysis.comparisons, control);
     }
+    caveats::mark_start_delays(&mut analysis.comparisons, manifest);
+    let judge = |claim| hypothesis::judge(claim, manifest, &analysis.comparisons);
+    analysis.hypotheses = protocol.hypotheses.iter().map(judge).collect();
+    analysis.failures = losses::failures(&analysis.samples);
+    analysis.unmeasured = losses::unmeasured(&analysis.samples);
+    analysis.memory = memory::typical(&analysis.groups, &analysis.samples);
+    analysis.warnings = analysis.run_warnings(run);
     analysis
 }
 
@@ -70,6 +96,9 @@ impl Analysis {
                 Compare::Each => self.replay.extend(replay::analyse(run, workload, &mut samples)),
             }
         }
+        if let Kind::Steps(_) = workload.kind {
+            samples.iter_mut().for_each(counting::add_step_metrics);
+        }
         for group in counting::groups(run, workload, &samples) {
             self.comparisons.extend(group.comparisons(&protocol.statistics));
             self.groups.push(group);
@@ -77,6 +106,23 @@ impl Analysis {
         for (place, sample) in places.into_iter().zip(samples) {
             *place = sample;
         }
+    }
+
+    fn run_warnings(&self, run: &Run) -> Vec<Warning> {
+        let Manifest { protocol, host, arms, started, .. } = &run.manifest;
+        let taken = run.samples.iter().filter(|sample| !sample.warmup);
+        let conditions: Vec<_> = taken.map(|sample| &sample.host).collect();
+        let date = TimeZone::UTC.to_datetime(*started).date();
+        let mut warnings = host_warnings(host, &conditions, arms, date, &protocol.warnings);
+        warnings.extend(self.leading_groups().filter_map(|group| caveats::drift(group, protocol)));
+        let control = protocol.control.as_deref();
+        warnings.extend(memory::gaps(&self.groups, control, protocol.warnings.memory_gap));
+        warnings
+    }
+
+    /// For each variant of each workload, the group of the metric that stands for it.
+    pub fn leading_groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.chunk_by(|a, b| a.subject.same_variant(&b.subject)).map(|groups| &groups[0])
     }
 
     pub fn groups_of<'a>(&'a self, workload: &'a str) -> impl Iterator<Item = &'a Group> {

@@ -1,5 +1,7 @@
 //! The samples that count, by arm.
 
+use itertools::Itertools;
+
 use super::{median, quantile};
 use crate::store::{FailureKind, Labels, Sample};
 use crate::units::Unit;
@@ -18,6 +20,35 @@ impl Subject {
     pub fn more_is_better(&self) -> bool {
         self.unit == Unit::PerHour || self.metric == "returned"
     }
+
+    pub fn same_variant(&self, other: &Self) -> bool {
+        self.workload == other.workload && self.labels == other.labels
+    }
+
+    /// The workload and the values of its labels: `small-files (volume)`.
+    pub fn variant(&self) -> String {
+        variant_name(&self.workload, &self.labels)
+    }
+}
+
+/// `volume, 4 at once`.
+pub fn label_words(labels: &Labels) -> String {
+    let word = |(key, value): (&String, &String)| match key.as_str() {
+        "storage" | "way" | "trace" => value.clone(),
+        "fill" => format!("{value} fill"),
+        "concurrency" => format!("{value} at once"),
+        _ => format!("{key} {value}"),
+    };
+    labels.iter().map(word).join(", ")
+}
+
+/// `small-files (volume)`.
+pub fn variant_name(workload: &str, shown: &Labels) -> String {
+    if shown.is_empty() {
+        workload.to_owned()
+    } else {
+        format!("{workload} ({})", label_words(shown))
+    }
 }
 
 /// Every arm's series of one subject: the baseline first, the control last.
@@ -34,7 +65,7 @@ pub struct Series {
     pub points: Vec<Point>,
     /// Samples that failed, for any cause.
     pub failed: usize,
-    /// Samples that were killed at a limit. They were the costliest, so the rest flatter the arm.
+    /// Samples that lost work to a limit. That work was the costliest, so the rest flatters the arm.
     pub killed: usize,
 }
 
@@ -66,6 +97,9 @@ impl Series {
                 series.add_failure(failure.kind);
             } else if let Some(value) = sample.reading.value(metric) {
                 series.points.push(Point { round: Some(sample.round), value });
+                // Of several containers at once, some can fail while the sample stands.
+                let lost = sample.reading.value("failures").is_some_and(|units| units > 0.0);
+                series.killed += usize::from(lost);
             }
         }
         series

@@ -17,10 +17,10 @@ pub enum WarningKind {
     NoisyControl,
     Resampling,
     StartDelay,
-    Drift,
     Fidelity,
     // On the run.
     Busy,
+    Drift,
     Steal,
     Governor,
     Swap,

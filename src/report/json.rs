@@ -1,19 +1,89 @@
 //! The report for scripts. Keys are only ever added.
 
 use anyhow::Result;
+use serde::Serialize;
 
-use crate::analysis::Analysis;
-use crate::store::Run;
+use crate::analysis::{
+    Analysis, Comparison, Failures, Judgement, TypicalMemory, Unmeasured, Warning, density, replay,
+};
+use crate::engine::EngineFacts;
+use crate::host::HostFacts;
+use crate::protocol::{Entry, PageCache, Statistics};
+use crate::store::{ArmFacts, Event, NotMeasured, Run};
 
 pub const FORMAT: u32 = 1;
 
+#[derive(Serialize)]
+struct Report<'a> {
+    format: u32,
+    run: About<'a>,
+    comparisons: &'a [Comparison],
+    hypotheses: &'a [Judgement],
+    warnings: &'a [Warning],
+    failures: &'a [Failures],
+    not_measured: &'a [NotMeasured],
+    unmeasured_metrics: &'a [Unmeasured],
+    memory: &'a [TypicalMemory],
+    replay: &'a [replay::Findings],
+    density: &'a [density::Findings],
+    amendments: &'a [Entry],
+    deviations: &'a [String],
+    events: &'a [Event],
+    statistics: &'a Statistics,
+    arms: &'a [ArmFacts],
+    host: &'a HostFacts,
+    engine: &'a EngineFacts,
+}
+
+#[derive(Serialize)]
+struct About<'a> {
+    id: &'a str,
+    bench_version: &'a str,
+    started: jiff::Timestamp,
+    finished: bool,
+    redacted: bool,
+    protocol: &'a str,
+    protocol_hash: &'a str,
+    note: Option<&'a str>,
+    exploratory: bool,
+    ledger_head: Option<&'a str>,
+    page_cache: PageCache,
+}
+
 pub fn render(run: &Run, analysis: &Analysis) -> Result<String> {
-    let report = serde_json::json!({
-        "format": FORMAT,
-        "comparisons": analysis.comparisons,
-        "not_measured": run.manifest.not_measured,
-        "replay": analysis.replay,
-        "density": analysis.density,
-    });
+    let manifest = &run.manifest;
+    let ledger = &manifest.registration.entries;
+    let report = Report {
+        format: FORMAT,
+        run: About {
+            id: &manifest.id,
+            bench_version: &manifest.bench_version,
+            started: manifest.started,
+            finished: run.is_finished(),
+            redacted: manifest.redacted,
+            protocol: &manifest.protocol.name,
+            protocol_hash: &manifest.protocol_hash,
+            note: manifest.protocol.note.as_deref(),
+            exploratory: ledger.is_empty(),
+            ledger_head: ledger.last().map(|entry| entry.hash.as_str()),
+            page_cache: manifest.protocol.schedule.page_cache,
+        },
+        comparisons: &analysis.comparisons,
+        hypotheses: &analysis.hypotheses,
+        warnings: &analysis.warnings,
+        failures: &analysis.failures,
+        not_measured: &manifest.not_measured,
+        unmeasured_metrics: &analysis.unmeasured,
+        memory: &analysis.memory,
+        replay: &analysis.replay,
+        density: &analysis.density,
+        amendments: ledger.get(1..).unwrap_or_default(),
+        deviations: &manifest.deviations,
+        events: &run.events,
+        statistics: &manifest.protocol.statistics,
+        arms: &manifest.arms,
+        host: &manifest.host,
+        engine: &manifest.engine,
+    };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
 }

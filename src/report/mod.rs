@@ -37,7 +37,7 @@ pub fn render(format: Format, run: &Run) -> Result<String> {
     let analysis = analyse(run);
     let document = || sections::document(run, &analysis);
     Ok(match format {
-        Format::Table => terminal::render(&document()),
+        Format::Table => terminal::render(&sections::brief(run, &analysis)),
         Format::Markdown => markdown::render(&document(), None),
         Format::Html => html::render(&document()),
         Format::Json => json::render(run, &analysis)?,

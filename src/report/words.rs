@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::analysis::Comparison;
+use crate::analysis::{Comparison, STEP_PREFIX};
+pub use crate::analysis::{label_words as labels, variant_name as variant};
 use crate::protocol::Statistics;
-use crate::store::Labels;
 use crate::units::Unit;
 
 /// Stands for a figure that is not known.
@@ -59,6 +59,9 @@ pub fn confidence(rules: &Statistics) -> String {
 
 /// A metric's name in a table. One that is not ours stays as it is.
 pub fn metric(name: &str) -> String {
+    if let Some(step) = name.strip_prefix(STEP_PREFIX) {
+        return format!("step {step}");
+    }
     match name {
         "host_time" => "host time",
         "guest_time" => "time inside",
@@ -78,22 +81,6 @@ pub fn metric(name: &str) -> String {
     .to_owned()
 }
 
-/// `volume, 4 at once`.
-pub fn labels(labels: &Labels) -> String {
-    let word = |(key, value): (&String, &String)| match key.as_str() {
-        "storage" | "way" | "trace" => value.clone(),
-        "fill" => format!("{value} fill"),
-        "concurrency" => format!("{value} at once"),
-        _ => format!("{key} {value}"),
-    };
-    labels.iter().map(word).join(", ")
-}
-
-/// `small-files (volume)`.
-pub fn variant(workload: &str, shown: &Labels) -> String {
-    if shown.is_empty() { workload.to_owned() } else { format!("{workload} ({})", labels(shown)) }
-}
-
 /// `a`, `a and b`, `a, b and c`.
 pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<T> = items.into_iter().collect();
@@ -104,4 +91,20 @@ pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
             format!("{} and {}", rest.iter().map(AsRef::as_ref).join(", "), last.as_ref())
         }
     }
+}
+
+/// With one full stop at its end.
+pub fn sentence(text: &str) -> String {
+    let text = text.trim_end();
+    if text.ends_with(['.', '?', '!']) { text.to_owned() } else { format!("{text}.") }
+}
+
+/// `2026-01-01 00:00 UTC`.
+pub fn time(time: jiff::Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// Enough of a hash to know it by.
+pub fn hash(hash: &str) -> String {
+    hash.rsplit(':').next().unwrap_or(hash).chars().take(12).collect()
 }

@@ -5,7 +5,6 @@ use itertools::Itertools;
 use crate::analysis::{Comparison, Warning};
 use crate::protocol::Statistics;
 use crate::report::{Block, Table, words};
-use crate::text::count;
 
 /// A row for the baseline and for each arm, metric by metric. The comparisons are of one variant
 /// of one workload, with those of a metric next to each other.
@@ -49,15 +48,17 @@ pub fn comparison_blocks(comparisons: &[&Comparison], rules: &Statistics) -> Vec
         }));
     }
     table.drop_empty_columns();
-    std::iter::once(Block::Table(table)).chain(notes.block()).collect()
+    notes.under(table)
 }
 
-fn verdict_with_outlook(comparison: &Comparison) -> String {
+pub(super) fn verdict_with_outlook(comparison: &Comparison) -> String {
     let verdict = words::verdict(comparison);
     match comparison.rounds_needed {
-        _ if comparison.control => verdict.to_owned(),
-        _ if comparison.undecidable => format!("{verdict}, at any number of rounds"),
-        Some(rounds) => format!("{verdict}, needs about {}", count(rounds as usize, "round")),
+        _ if comparison.control => format!("noise: {verdict}"),
+        _ if comparison.undecidable => format!("{verdict} at any number of rounds"),
+        // Further out, the figure says more about how near the ratio is to a threshold.
+        Some(1001..) => format!("{verdict}; needs over 1000 rounds"),
+        Some(rounds) => format!("{verdict}; needs about {rounds} rounds"),
         None => verdict.to_owned(),
     }
 }
@@ -77,6 +78,10 @@ impl Notes {
         });
         let marks = places.sorted().dedup().map(letter).join(", ");
         if marks.is_empty() { marks } else { format!(" ({marks})") }
+    }
+
+    pub fn under(self, table: Table) -> Vec<Block> {
+        std::iter::once(Block::Table(table)).chain(self.block()).collect()
     }
 
     pub fn block(self) -> Option<Block> {

@@ -2,26 +2,75 @@
 
 mod comparisons;
 mod density;
+mod findings;
+mod hypotheses;
+mod losses;
+mod memory;
+mod method;
 mod plots;
 mod replay;
+mod setting;
+mod standing;
+mod summary;
+mod workloads;
 
 pub use comparisons::{Notes, comparison_blocks};
 
-use super::{Document, Section};
+use super::{Block, Document, Section};
 use crate::analysis::Analysis;
 use crate::store::Run;
 
+/// The whole study.
 pub fn document(run: &Run, analysis: &Analysis) -> Document {
-    let protocol = &run.manifest.protocol;
-    let mut sections = replay::sections(run, analysis);
-    sections.push(Section::detail("Summary", plots::overview(run, analysis)));
-    for workload in &protocol.workloads {
-        let own = analysis.comparisons.iter().filter(|c| c.workload == workload.name);
-        let mut blocks = comparison_blocks(&own.collect::<Vec<_>>(), &protocol.statistics);
-        blocks.extend(plots::workload(run, analysis, workload));
-        sections.push(Section::main(&workload.name, blocks));
-    }
+    let mut sections = vec![Section::main("", standing::opening(run))];
+    sections.extend(replay::sections(run, analysis));
+    let summary = [summary::by_runtime(run, analysis), plots::overview(run, analysis)].concat();
+    sections.extend([
+        Section::main("Findings", findings::blocks(run, analysis)),
+        Section::main("Summary", summary),
+        Section::main("Hypotheses", hypotheses::blocks(analysis)),
+        Section::main("Warnings", warnings(analysis)),
+    ]);
+    sections.extend(workloads::sections(run, analysis));
     sections.extend(density::sections(run, analysis));
+    sections.extend([
+        Section::main("Memory by process", memory::blocks(run, analysis)),
+        Section::main("Failures", losses::failures(run, analysis, true)),
+        Section::main("Not measured", losses::not_measured(run, analysis)),
+        Section::main("Amendments", standing::amendments(run, true)),
+        Section::main("Host", setting::blocks(run)),
+        Section::main("Method", method::blocks(run)),
+    ]);
+    titled(run, sections)
+}
+
+/// What a terminal shows: the main figures, and all that puts them in doubt.
+pub fn brief(run: &Run, analysis: &Analysis) -> Document {
+    let mut sections = vec![Section::main("", standing::opening(run))];
+    sections.extend(replay::sections(run, analysis));
+    sections.push(Section::main("Results", summary::by_workload(run, analysis)));
+    sections.extend(density::sections(run, analysis));
+    sections.extend([
+        Section::main("Hypotheses", hypotheses::blocks(analysis)),
+        Section::main("Failures", losses::failures(run, analysis, false)),
+        Section::main("Not measured", losses::not_measured(run, analysis)),
+        Section::main("Amendments", standing::amendments(run, false)),
+        Section::main("Warnings", warnings(analysis)),
+    ]);
+    titled(run, sections)
+}
+
+fn titled(run: &Run, mut sections: Vec<Section>) -> Document {
     sections.retain(|section| !section.blocks.is_empty());
-    Document { title: protocol.question.clone(), sections }
+    Document { title: run.manifest.protocol.question.clone(), sections }
+}
+
+fn warnings(analysis: &Analysis) -> Vec<Block> {
+    list(analysis.warnings.iter().map(|warning| warning.message.clone()))
+}
+
+/// A list, or nothing where there are no items.
+fn list(items: impl IntoIterator<Item = String>) -> Vec<Block> {
+    let items: Vec<String> = items.into_iter().collect();
+    if items.is_empty() { Vec::new() } else { vec![Block::List(items)] }
 }

@@ -1,0 +1,107 @@
+//! Warnings that a comparison gets from the rest of its run.
+
+use std::ops::Range;
+
+use super::{Comparison, Group, Medians, Series, Warning, WarningKind};
+use super::{percentile_interval, resample};
+use crate::protocol::{Kind, Protocol, Resample};
+use crate::random::Random;
+use crate::store::Manifest;
+use crate::units::Unit;
+
+/// Marks the control's comparisons, and warns on every verdict of a workload and metric in which
+/// the control, which is the baseline itself, came out slower or faster.
+pub fn mark_control(comparisons: &mut [Comparison], control: &str) {
+    for comparison in comparisons.iter_mut() {
+        comparison.control = comparison.runtime == control;
+    }
+    let noisy: Vec<Comparison> =
+        comparisons.iter().filter(|c| c.control && c.verdict.differs()).cloned().collect();
+    for comparison in comparisons {
+        let alike = noisy.iter().filter(|control| {
+            control.workload == comparison.workload && control.metric == comparison.metric
+        });
+        // Of several variants, the comparison's own says most.
+        let Some(control) = alike.min_by_key(|control| control.labels != comparison.labels) else {
+            continue;
+        };
+        let size = match (control.ratio, control.difference) {
+            (Some(ratio), _) => format!("{}x", Unit::Unknown.of(ratio)),
+            (None, difference) => control.unit.of(difference.unwrap_or_default()).to_string(),
+        };
+        comparison.warnings.push(WarningKind::NoisyControl.says(format!(
+            "In {} of {}, {} came out at {size} against itself, \"{}\". Noise of that size can \
+             make or hide a verdict.",
+            control.metric,
+            control.workload,
+            control.baseline,
+            control.word_for(control.verdict),
+        )));
+    }
+}
+
+/// Warns on each figure that holds the start of a runtime which is known to wait.
+pub(super) fn mark_start_delays(comparisons: &mut [Comparison], manifest: &Manifest) {
+    for comparison in comparisons.iter_mut().filter(|c| holds_a_start(c, &manifest.protocol)) {
+        for arm in &manifest.arms {
+            let involved = arm.name == comparison.runtime || arm.name == comparison.baseline;
+            if let Some(delay) = arm.start_delay.as_ref().filter(|_| involved) {
+                let message = format!("Inflated for {}: {delay}", arm.name);
+                comparison.warnings.push(WarningKind::StartDelay.says(message));
+            }
+        }
+    }
+}
+
+fn holds_a_start(comparison: &Comparison, protocol: &Protocol) -> bool {
+    let metric = comparison.metric.as_str();
+    match protocol.workload(&comparison.workload).map(|workload| &workload.kind) {
+        Some(Kind::Startup(_) | Kind::Steps(_) | Kind::Replay(_)) => matches!(
+            metric,
+            "host_time"
+                | "start_time"
+                | "fixed_time"
+                | "throughput"
+                | "latency_p50"
+                | "latency_p95"
+        ),
+        Some(Kind::Density(_)) => metric.contains("start") || metric.contains("burst"),
+        Some(Kind::Idle(_) | Kind::Loaded(_) | Kind::Exec(_)) | None => false,
+    }
+}
+
+/// Holds the last third of the rounds against the first, over all arms, each scaled by its median.
+/// Noise alone is not drift: the change's interval must exclude none at all.
+pub(super) fn drift(group: &Group, protocol: &Protocol) -> Option<Warning> {
+    let rules = &protocol.statistics;
+    let (mut early, mut late) = (Vec::new(), Vec::new());
+    for series in group.series.iter().filter(|series| series.points.len() >= rules.min_samples) {
+        let Some(median) = series.median().filter(|median| *median > 0.0) else { continue };
+        let scaled = |part: Range<usize>| series.points[part].iter().map(move |p| p.value / median);
+        let (count, third) = (series.points.len(), series.points.len() / 3);
+        early.extend(scaled(0..third));
+        late.extend(scaled(count - third..count));
+    }
+    if early.len() < rules.min_samples {
+        return None;
+    }
+    let (early, late) = (Series::new("early", early), Series::new("late", late));
+    let change = late.median()? / early.median()? - 1.0;
+    if change.abs() <= protocol.warnings.drift {
+        return None;
+    }
+    let random = &mut Random::new(rules.seed);
+    let draws = resample(&late, &early, Resample::Samples, rules.resamples, random);
+    let ratios = draws.into_iter().map(Medians::ratio).collect();
+    let (low, high) = percentile_interval(ratios, rules.confidence)?;
+    (low > 1.0 || high < 1.0).then(|| {
+        WarningKind::Drift.says(format!(
+            "The host drifted: {} of {} {} by {} from the first third of the rounds to the last. \
+             Interleaving spreads that over all arms, but it widens the intervals.",
+            group.subject.metric,
+            group.subject.variant(),
+            if change > 0.0 { "rose" } else { "fell" },
+            Unit::Fraction.of(change.abs()),
+        ))
+    })
+}

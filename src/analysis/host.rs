@@ -1,0 +1,170 @@
+//! What about a host, or its runtimes, makes figures less sure. `doctor` and the report share it.
+
+use itertools::Itertools;
+use jiff::civil::Date;
+
+use super::{Warning, WarningKind};
+use crate::host::{Conditions, HostFacts};
+use crate::protocol::Warnings;
+use crate::store::ArmFacts;
+use crate::text::count;
+use crate::units::{Quantity, Unit};
+
+/// `conditions` are one reading or each sample's. `date` is the day of the measurement, so that a
+/// report stays the same as it ages.
+pub fn host_warnings(
+    host: &HostFacts,
+    conditions: &[&Conditions],
+    arms: &[ArmFacts],
+    date: Date,
+    limits: &Warnings,
+) -> Vec<Warning> {
+    let mut warnings = activity(conditions, limits);
+    warnings.extend(settings(host));
+    warnings.extend(unequal_cpus(arms));
+    // The control is the baseline's runtime again.
+    for arm in arms.iter().unique_by(|arm| &arm.runtime) {
+        warnings.extend(unverified(arm));
+    }
+    warnings.extend(old_releases(arms, date, limits));
+    warnings
+}
+
+fn activity(conditions: &[&Conditions], limits: &Warnings) -> Vec<Warning> {
+    let mean_above = |limit: f64, of: fn(&&Conditions) -> Option<f64>| {
+        let shares: Vec<f64> = conditions.iter().filter_map(of).collect();
+        let mean = shares.iter().sum::<f64>() / shares.len().max(1) as f64;
+        (mean > limit).then(|| Unit::Fraction.of(mean))
+    };
+    let busy = mean_above(limits.busy_share, |c| c.busy_before).map(|share| {
+        WarningKind::Busy.says(format!(
+            "Busy host: {share} of its CPU was in use while no sample ran. Stop other work before \
+             measuring."
+        ))
+    });
+    let steal = mean_above(limits.steal_share, |c| c.steal).map(|share| {
+        WarningKind::Steal.says(format!(
+            "Steal time: the hypervisor gave {share} of this machine's CPU time to others."
+        ))
+    });
+    let early = conditions.iter().filter(|c| c.settled == Some(false)).count();
+    let unsettled = (early > 0).then(|| {
+        WarningKind::Unsettled.says(format!(
+            "{early} of {} began before the last sandbox's processes and writes were gone. A \
+             longer settle_timeout would wait for them.",
+            count(conditions.len(), "sample")
+        ))
+    });
+    [busy, steal, unsettled].into_iter().flatten().collect()
+}
+
+fn settings(host: &HostFacts) -> impl Iterator<Item = Warning> {
+    let governor = host.governor.as_ref().filter(|name| *name != "performance").map(|name| {
+        WarningKind::Governor.says(format!(
+            "The CPU's frequency governor is {name}, so its speed can follow the load. The \
+             performance governor holds it steady."
+        ))
+    });
+    let swap = host.swap_bytes.filter(|bytes| *bytes > 0).map(|bytes| {
+        WarningKind::Swap.says(format!(
+            "The host has {} of swap. Pages that are swapped out cost time and are missing from \
+             memory figures.",
+            Quantity::bytes(bytes)
+        ))
+    });
+    let battery = (host.on_battery == Some(true)).then(|| {
+        WarningKind::Battery.says("The host runs on its battery, which may throttle the CPU.")
+    });
+    [governor, swap, battery].into_iter().flatten()
+}
+
+fn unequal_cpus(arms: &[ArmFacts]) -> Option<Warning> {
+    let seen: Vec<_> = arms.iter().filter_map(|arm| Some((&arm.name, arm.guest.nproc?))).collect();
+    (!seen.iter().map(|(_, cpus)| cpus).all_equal()).then(|| {
+        WarningKind::UnequalCpus.says(format!(
+            "Under equal limits the arms see unequal CPU counts ({}). A program that sizes itself \
+             by nproc does different work in each.",
+            seen.iter().map(|(arm, cpus)| format!("{arm} {cpus}")).join(", ")
+        ))
+    })
+}
+
+fn unverified(arm: &ArmFacts) -> Option<Warning> {
+    arm.identity.isolation.is_none().then(|| {
+        let why = arm.identity.evidence.trim_end_matches('.');
+        let why = if why.is_empty() { "its processes could not be seen" } else { why };
+        WarningKind::Unverified.says(format!("What {} runs is unverified: {why}.", arm.name))
+    })
+}
+
+/// One warning for each release, however many arms use it.
+fn old_releases(arms: &[ArmFacts], date: Date, limits: &Warnings) -> Vec<Warning> {
+    let age = |released: Date| date.duration_since(released).as_hours() / 24;
+    let old = arms.iter().filter_map(|arm| arm.released).unique();
+    let warn = |released: Date| {
+        let names = arms.iter().filter(|arm| arm.released == Some(released)).map(|arm| &arm.name);
+        WarningKind::OldRelease.says(format!(
+            "Old release: that of {} dates from {released}, {} days earlier. A current one may \
+             cost more or less.",
+            names.format(", "),
+            age(released)
+        ))
+    };
+    old.filter(|released| age(*released) > limits.release_age_days.into()).map(warn).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::synthetic;
+    use WarningKind::*;
+
+    fn kinds(host: &HostFacts, conditions: &[&Conditions], arms: &[ArmFacts]) -> Vec<WarningKind> {
+        let limits = synthetic::protocol().warnings;
+        let found = host_warnings(host, conditions, arms, Date::constant(2026, 1, 1), &limits);
+        found.iter().map(|warning| warning.kind).collect()
+    }
+
+    #[test]
+    fn a_quiet_host_and_an_unknown_one_get_no_warning() {
+        let host = HostFacts {
+            governor: Some("performance".into()),
+            swap_bytes: Some(0),
+            on_battery: Some(false),
+            ..HostFacts::default()
+        };
+        let quiet = Conditions { busy_before: Some(0.25), steal: Some(0.0), ..Default::default() };
+        let arms = synthetic::run(&["runc", "runsc"]).manifest.arms;
+        assert_eq!(kinds(&host, &[&quiet], &arms), []);
+        assert_eq!(kinds(&HostFacts::default(), &[&Conditions::default()], &[]), []);
+    }
+
+    #[test]
+    fn each_fault_of_the_host_gets_its_warning() {
+        let host = HostFacts {
+            governor: Some("powersave".into()),
+            swap_bytes: Some(1 << 30),
+            on_battery: Some(true),
+            ..HostFacts::default()
+        };
+        let conditions = Conditions {
+            busy_before: Some(0.3),
+            steal: Some(0.1),
+            settled: Some(false),
+            ..Conditions::default()
+        };
+        let expected = [Busy, Steal, Unsettled, Governor, Swap, Battery];
+        assert_eq!(kinds(&host, &[&conditions], &[]), expected);
+    }
+
+    #[test]
+    fn arms_are_warned_of_for_cpus_identity_and_a_release_over_a_year_old() {
+        let mut arms = synthetic::run(&["runc", "runsc"]).manifest.arms;
+        arms[1].released = Some(Date::constant(2025, 1, 1));
+        assert_eq!(kinds(&HostFacts::default(), &[], &arms), []);
+        arms[1].released = Some(Date::constant(2024, 12, 31));
+        arms[1].identity.isolation = None;
+        (arms[0].guest.nproc, arms[1].guest.nproc) = (Some(8), Some(2));
+        assert_eq!(kinds(&HostFacts::default(), &[], &arms), [UnequalCpus, Unverified, OldRelease]);
+    }
+}

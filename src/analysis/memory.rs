@@ -1,0 +1,71 @@
+//! Memory by process, and the gap between the two figures for it.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{Group, Warning, WarningKind, counts};
+use crate::host::Attribution;
+use crate::store::{Labels, Sample};
+use crate::units::Unit;
+
+/// An entry of `memory` in JSON: the sample of an arm whose PSS is the median, or just under it.
+/// Unlike medians taken process by process, its parts add up.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TypicalMemory {
+    pub workload: String,
+    pub labels: Labels,
+    pub runtime: String,
+    pub round: u32,
+    #[serde(flatten)]
+    pub attribution: Attribution,
+}
+
+pub(super) fn typical(groups: &[Group], samples: &[Sample]) -> Vec<TypicalMemory> {
+    let mut found = Vec::new();
+    for Group { subject, series } in groups.iter().filter(|group| group.subject.metric == "pss") {
+        for arm in series.iter().map(|series| &series.runtime) {
+            let readings: Vec<_> = samples
+                .iter()
+                .filter(|s| counts(s) && s.arm == *arm && s.workload == subject.workload)
+                .filter(|sample| sample.reading.labels == subject.labels)
+                .filter_map(|sample| Some((sample.round, sample.reading.memory.as_ref()?)))
+                .filter(|(_, memory)| memory.pss.is_some())
+                .sorted_by_key(|(_, memory)| memory.pss)
+                .collect();
+            let middle = readings.get(readings.len().saturating_sub(1) / 2);
+            found.extend(middle.map(|&(round, memory)| TypicalMemory {
+                workload: subject.workload.clone(),
+                labels: subject.labels.clone(),
+                runtime: arm.clone(),
+                round,
+                attribution: memory.clone(),
+            }));
+        }
+    }
+    found
+}
+
+/// A warning for each variant in which an arm's `pss` and `footprint` are over `limit` times apart.
+pub(super) fn gaps(groups: &[Group], control: Option<&str>, limit: f64) -> Vec<Warning> {
+    let named = |metric| groups.iter().filter(move |group| group.subject.metric == metric);
+    let gap = |pss: &Group| {
+        let footprint =
+            named("footprint").find(|other| other.subject.same_variant(&pss.subject))?;
+        let arms = pss.series.iter().zip(&footprint.series);
+        let apart = arms.filter(|(arm, _)| Some(&*arm.runtime) != control).filter_map(|(a, b)| {
+            let (pss, footprint) = (a.median()?, b.median()?);
+            (pss.max(footprint) > pss.min(footprint) * limit).then(|| {
+                let [pss, footprint] = [pss, footprint].map(|bytes| Unit::Bytes.of(bytes));
+                format!("{} sums to {pss} with a footprint of {footprint}", a.runtime)
+            })
+        });
+        let apart = apart.format("; ").to_string();
+        (!apart.is_empty()).then(|| {
+            WarningKind::MemoryGap.says(format!(
+                "PSS is not what the host pays in {}: {apart}. Plan with the footprint.",
+                pss.subject.variant()
+            ))
+        })
+    };
+    named("pss").filter_map(gap).collect()
+}

@@ -1,0 +1,151 @@
+//! The results in a few sentences.
+
+use itertools::Itertools;
+
+use super::{Notes, hypotheses, losses, summary};
+use crate::analysis::{Analysis, Comparison, Verdict};
+use crate::protocol::Kind;
+use crate::report::{Block, words};
+use crate::store::Run;
+use crate::text::count;
+
+pub(super) fn blocks(run: &Run, analysis: &Analysis) -> Vec<Block> {
+    let protocol = &run.manifest.protocol;
+    let mut writer = Writer { run, analysis, notes: Notes::default() };
+    let arms = run.manifest.arms.iter().map(|arm| arm.name.as_str());
+    let arms = arms.filter(|arm| *arm != protocol.baseline && !protocol.is_control(arm));
+    let mut paragraphs: Vec<String> = arms.map(|arm| writer.arm(arm)).collect();
+    let context = [writer.noise_floor(), outcomes(analysis), missing(run)];
+    paragraphs.push(context.into_iter().flatten().join(" "));
+    let paragraphs = paragraphs.into_iter().filter(|text| !text.is_empty());
+    paragraphs.map(Block::Paragraph).chain(writer.notes.block()).collect()
+}
+
+struct Writer<'a> {
+    run: &'a Run,
+    analysis: &'a Analysis,
+    notes: Notes,
+}
+
+impl<'a> Writer<'a> {
+    fn arm(&mut self, arm: &str) -> String {
+        let mut sentences = Vec::new();
+        for start in self.decided(arm, "host_time", |kind| matches!(kind, Kind::Startup(_))) {
+            let figures = self.figures(start);
+            sentences.push(format!("Under {arm}, a container's start and removal take {figures}."));
+        }
+        sentences.extend(self.work(arm));
+        let idle = |kind: &Kind| matches!(kind, Kind::Idle(_));
+        let footprints = self.decided(arm, "footprint", idle);
+        if let Some(footprint) = footprints.first() {
+            let figures = self.figures(footprint);
+            sentences.push(format!("An idle {arm} container costs the host {figures}."));
+        } else if let Some(pss) = self.decided(arm, "pss", idle).first() {
+            let figures = self.figures(pss);
+            sentences.push(format!("The PSS of an idle {arm} container sums to {figures}."));
+        }
+        let idle_cpu = self.decided(arm, "idle_cpu", idle);
+        if let Some(cpu) = idle_cpu.into_iter().find(|cpu| cpu.verdict == Verdict::Slower) {
+            sentences.push(format!("While it sleeps it uses {}.", self.figures(cpu)));
+        }
+        sentences.extend(self.gaps(arm));
+        sentences.join(" ")
+    }
+
+    /// The arm's comparisons of `metric` that have an interval, in workloads of a wanted kind.
+    fn decided(&self, arm: &str, metric: &str, wanted: fn(&Kind) -> bool) -> Vec<&'a Comparison> {
+        let protocol = &self.run.manifest.protocol;
+        let all = self.analysis.comparisons.iter();
+        all.filter(|c| c.runtime == arm && c.metric == metric && c.interval().is_some())
+            .filter(|c| protocol.workload(&c.workload).is_some_and(|found| wanted(&found.kind)))
+            .collect()
+    }
+
+    /// `531 ms against runc's 332 ms: 1.60x [1.51, 1.70]`.
+    fn figures(&mut self, comparison: &Comparison) -> String {
+        format!(
+            "{} against {}'s {}: {}",
+            words::value(comparison.median, comparison.unit),
+            comparison.baseline,
+            words::value(comparison.baseline_median, comparison.unit),
+            self.estimate(comparison)
+        )
+    }
+
+    /// Names the verdict where the figure alone would suggest another.
+    fn estimate(&mut self, comparison: &Comparison) -> String {
+        let (estimate, marks) =
+            (words::estimate(comparison), self.notes.marks(&comparison.warnings));
+        match comparison.verdict {
+            Verdict::Slower => format!("{estimate}{marks}"),
+            _ => format!("{estimate} ({}){marks}", words::verdict(comparison)),
+        }
+    }
+
+    fn name(&self, comparison: &Comparison) -> String {
+        summary::variant(self.analysis, &comparison.workload, &comparison.labels)
+    }
+
+    /// The range of the arm's ratios on real work, with the container's start and without.
+    fn work(&mut self, arm: &str) -> Vec<String> {
+        let clocks = [("host_time", "Start included, work"), ("guest_time", "Timed inside, work")];
+        let sentence = |(metric, opening)| {
+            let all = self.decided(arm, metric, |k| matches!(k, Kind::Steps(_) | Kind::Replay(_)));
+            let ratios = all.into_iter().filter_map(|c| Some((c.ratio?, c)));
+            let (least, most) = ratios.minmax_by(|a, b| a.0.total_cmp(&b.0)).into_option()?;
+            let mut place = |c| format!("{} in {}", self.estimate(c), self.name(c));
+            let range = if std::ptr::eq(least.1, most.1) {
+                place(least.1)
+            } else {
+                format!("from {} to {}", place(least.1), place(most.1))
+            };
+            Some(format!("{opening} under {arm} takes {range}."))
+        };
+        clocks.into_iter().filter_map(sentence).collect()
+    }
+
+    /// What the sentences before leave out, so that they are not taken for the whole.
+    fn gaps(&self, arm: &str) -> Vec<String> {
+        let leading = self.analysis.leading_groups();
+        let own: Vec<&Comparison> = leading
+            .filter_map(|group| {
+                self.analysis.comparisons_of(&group.subject).find(|c| c.runtime == arm)
+            })
+            .collect();
+        let mut sentences = Vec::new();
+        let failed: usize = own.iter().map(|comparison| comparison.failed).sum();
+        if failed > 0 {
+            sentences.push(format!("{} of {arm} failed.", count(failed, "sample")));
+        }
+        let short = own.iter().filter(|comparison| comparison.verdict == Verdict::TooFewSamples);
+        let short = words::list(short.map(|comparison| self.name(comparison)));
+        if !short.is_empty() {
+            sentences.push(format!("There are too few valid samples to judge {arm} in {short}."));
+        }
+        sentences
+    }
+
+    fn noise_floor(&self) -> Option<String> {
+        let leading = self.analysis.leading_groups();
+        let controls: Vec<&Comparison> = leading
+            .filter_map(|group| self.analysis.comparisons_of(&group.subject).find(|c| c.control))
+            .filter(|control| control.interval().is_some())
+            .collect();
+        let ratios = controls.iter().filter_map(|control| control.ratio);
+        let (least, most) = ratios.minmax_by(f64::total_cmp).into_option()?;
+        let range = [least, most].map(words::ratio).into_iter().dedup().join(" to ");
+        let baseline = &self.run.manifest.protocol.baseline;
+        Some(format!("The host's noise floor, {baseline} measured against itself, is {range}."))
+    }
+}
+
+fn outcomes(analysis: &Analysis) -> Option<String> {
+    let outcomes = analysis.hypotheses.iter();
+    let mut outcomes = outcomes.map(|h| format!("{} {}", h.name, hypotheses::word(h.outcome)));
+    (!analysis.hypotheses.is_empty()).then(|| format!("Hypotheses: {}.", outcomes.join(", ")))
+}
+
+fn missing(run: &Run) -> Option<String> {
+    let arms = words::list(losses::missing_arms(run));
+    (!arms.is_empty()).then(|| format!("{arms} could not be measured on this host."))
+}

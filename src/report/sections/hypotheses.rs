@@ -1,0 +1,51 @@
+//! The hypotheses, and how each came out.
+
+use itertools::Itertools;
+
+use super::Notes;
+use crate::analysis::{Analysis, ArmJudgement, Judgement, Standing};
+use crate::report::{Block, Table};
+
+pub(super) fn blocks(analysis: &Analysis) -> Vec<Block> {
+    if analysis.hypotheses.is_empty() {
+        return Vec::new();
+    }
+    let mut table = Table::new(&["Hypothesis", "Outcome", "Evidence"]);
+    let mut notes = Notes::default();
+    for hypothesis in &analysis.hypotheses {
+        table.rows.push(vec![
+            format!("{}: {}", hypothesis.name, hypothesis.statement),
+            format!("{}{}", word(hypothesis.outcome), notes.marks(&hypothesis.warnings)),
+            evidence(hypothesis),
+        ]);
+    }
+    notes.under(table)
+}
+
+pub(super) fn word(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Held => "held",
+        Standing::Failed => "failed",
+        Standing::Undecided => "undecided",
+    }
+}
+
+/// Arms with the same evidence, such as "not measured", share a sentence.
+fn evidence(hypothesis: &Judgement) -> String {
+    let sentence = |arms: &[ArmJudgement]| {
+        let names = arms.iter().map(|arm| &arm.runtime).join(", ");
+        let ArmJudgement { outcome, evidence, .. } = &arms[0];
+        if *outcome == hypothesis.outcome {
+            format!("{names}: {evidence}.")
+        } else {
+            format!(
+                "{names}, for which it {}: {evidence}.",
+                match outcome {
+                    Standing::Undecided => "is undecided",
+                    decided => word(*decided),
+                }
+            )
+        }
+    };
+    hypothesis.arms.chunk_by(|a, b| a.evidence == b.evidence).map(sentence).join(" ")
+}

@@ -1,0 +1,84 @@
+//! Failures with their cause, and what was not measured with its fix.
+
+use itertools::Itertools;
+
+use super::{list, summary};
+use crate::analysis::{Analysis, Failures, Unmeasured};
+use crate::report::{Block, words};
+use crate::store::{EventKind, NotMeasured, Run};
+use crate::text::{count, shorten};
+
+/// How many causes a report spells out, and how many lines of output and rounds for each.
+const CAUSES: usize = 20;
+const LINES: usize = 12;
+
+/// `in_full` gives the last lines of output, and otherwise only the very last.
+pub(super) fn failures(run: &Run, analysis: &Analysis, in_full: bool) -> Vec<Block> {
+    let mut blocks = list(run.events.iter().filter_map(|event| {
+        let EventKind::GaveUp { workload, arm, labels, reason } = &event.kind else { return None };
+        let variant = summary::variant(analysis, workload, labels);
+        Some(format!("{arm} was given up in {variant}: {}", words::sentence(reason)))
+    }));
+    for failures in analysis.failures.iter().take(CAUSES) {
+        blocks.push(Block::Paragraph(describe(analysis, failures)));
+        let lines = failures.output.trim_end().lines().rev().take(if in_full { LINES } else { 1 });
+        let tail = lines.collect_vec().into_iter().rev().join("\n");
+        if !tail.is_empty() {
+            blocks.push(Block::Output(if in_full { tail } else { shorten(&tail, 96) }));
+        }
+    }
+    if let Some(rest) = analysis.failures.get(CAUSES..).filter(|rest| !rest.is_empty()) {
+        let samples = count(rest.iter().map(|failures| failures.rounds.len()).sum(), "more sample");
+        blocks.push(Block::Paragraph(format!("The JSON report has the causes of {samples}.")));
+    }
+    blocks
+}
+
+fn describe(analysis: &Analysis, failures: &Failures) -> String {
+    let Failures { runtime, workload, labels, rounds, warmup, cause, .. } = failures;
+    let noun = if *warmup { "warm-up sample" } else { "sample" };
+    let which = match rounds.as_slice() {
+        _ if *warmup || rounds.len() > LINES => String::new(),
+        [round] => format!(" (round {round})"),
+        rounds => format!(" (rounds {})", rounds.iter().dedup().format(", ")),
+    };
+    format!(
+        "{runtime} failed {} of {}{which}: {}",
+        count(rounds.len(), noun),
+        summary::variant(analysis, workload, labels),
+        words::sentence(cause)
+    )
+}
+
+/// The arms that were asked for and ran in no workload.
+pub(super) fn missing_arms(run: &Run) -> impl Iterator<Item = &str> {
+    let whole = run.manifest.not_measured.iter().filter(|entry| entry.workload.is_none());
+    whole.filter_map(|entry| entry.runtime.as_deref()).unique()
+}
+
+pub(super) fn not_measured(run: &Run, analysis: &Analysis) -> Vec<Block> {
+    let entries = &run.manifest.not_measured;
+    let alike = entries.chunk_by(|a, b| a.reason == b.reason && a.fix == b.fix);
+    let by_reason = analysis.unmeasured.iter().sorted_by_key(|gap| (&gap.metric, &gap.reason));
+    let by_reason: Vec<&Unmeasured> = by_reason.collect();
+    let gaps = by_reason.chunk_by(|a, b| a.metric == b.metric && a.reason == b.reason);
+    list(alike.map(left_out).chain(gaps.take(CAUSES).map(missing_metric)))
+}
+
+fn left_out(alike: &[NotMeasured]) -> String {
+    let name = |entry: &NotMeasured| entry.runtime.iter().chain(&entry.workload).join(" in ");
+    let NotMeasured { reason, fix, .. } = &alike[0];
+    let fix = fix.as_ref().map_or(String::new(), |fix| format!(" Fix: {fix}"));
+    format!("{}: {}{fix}", words::list(alike.iter().map(name)), words::sentence(reason))
+}
+
+fn missing_metric(alike: &[&Unmeasured]) -> String {
+    format!(
+        "{}, in {} of {} under {}: {}",
+        words::metric(&alike[0].metric),
+        count(alike.iter().map(|gap| gap.samples).sum(), "sample"),
+        words::list(alike.iter().map(|gap| &gap.workload).unique()),
+        words::list(alike.iter().map(|gap| &gap.runtime).unique()),
+        words::sentence(&alike[0].reason)
+    )
+}

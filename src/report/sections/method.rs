@@ -1,0 +1,132 @@
+//! The method, in words, from the protocol as it ran.
+
+use itertools::Itertools;
+
+use crate::protocol::{Compare, Kind, PageCache, Protocol, Resample, Statistics};
+use crate::report::{Block, words};
+use crate::store::Run;
+use crate::text::count;
+use crate::units::{Quantity, Unit};
+
+pub(super) fn blocks(run: &Run) -> Vec<Block> {
+    let manifest = &run.manifest;
+    let protocol = &manifest.protocol;
+    let has = |wanted: fn(&Kind) -> bool| protocol.workloads.iter().any(|w| wanted(&w.kind));
+    let clocks = has(|kind| matches!(kind, Kind::Startup(_) | Kind::Steps(_) | Kind::Replay(_)));
+    let memory = has(|kind| matches!(kind, Kind::Idle(_) | Kind::Loaded(_)));
+    let scope = format!(
+        "Scope. The figures hold for this host, these releases and these settings. Security is not \
+         measured. Measured with bench {}; the protocol's hash starts with {}.",
+        manifest.bench_version,
+        words::hash(&manifest.protocol_hash)
+    );
+    let paragraphs = [
+        Some(design(protocol)),
+        clocks.then(|| CLOCKS.to_owned()),
+        memory.then(|| MEMORY.to_owned()),
+        replay(run),
+        Some(statistics(&protocol.statistics)),
+        Some(verdicts(&protocol.statistics)),
+        Some(scope),
+    ];
+    vec![Block::List(paragraphs.into_iter().flatten().collect())]
+}
+
+const CLOCKS: &str = "Time. Host time is a container's creation, start, timed steps and teardown, \
+    on the host's clock; fixed time is the part outside the steps. Time inside is the steps alone, \
+    on the guest's clock. CPU time is what all of the container's processes used on the host. \
+    Set-up and checks are not timed.";
+
+const MEMORY: &str = "Memory. PSS is the plain sum over the container's processes on the host. The \
+    footprint is what the host gives up: each address space once, plus memory that no process maps \
+    and kernel memory, without reclaimable page cache.";
+
+fn design(protocol: &Protocol) -> String {
+    let Protocol { limits, schedule, baseline, .. } = protocol;
+    let size = |bytes: bytesize::ByteSize| Quantity::bytes(bytes.0);
+    let given = words::list([
+        limits.cpus.map_or("no CPU limit".to_owned(), |cpus| format!("a CPU limit of {cpus}")),
+        limits.memory.map_or("no memory limit".to_owned(), |m| format!("{} of memory", size(m))),
+        match limits.swap.0 {
+            0 => "no swap".to_owned(),
+            _ => format!("{} of swap", size(limits.swap)),
+        },
+        match limits.network.as_str() {
+            "none" => "no network".to_owned(),
+            mode => format!("the network {mode}"),
+        },
+    ]);
+    let cache = match schedule.page_cache {
+        PageCache::Warm => "warm",
+        PageCache::Cold => "cold, dropped before each sample",
+    };
+    let control = protocol.control.as_ref().map_or(String::new(), |control| {
+        format!(" The arm \"{control}\" is {baseline} again, and shows the host's noise floor.")
+    });
+    format!(
+        "Design. Each container has {given}, and all runtimes use the same images. Each round runs \
+         every runtime once, in a balanced order (seed {}). Warm-up rounds are not analysed. The \
+         page cache is {cache}.{control}",
+        schedule.seed
+    )
+}
+
+fn replay(run: &Run) -> Option<String> {
+    let summed =
+        run.manifest.protocol.workloads.iter().filter_map(|workload| match &workload.kind {
+            Kind::Replay(replay) if replay.compare == Compare::Sum => Some(&replay.traces),
+            _ => None,
+        });
+    let names: Vec<_> =
+        summed.flatten().map(|path| crate::transcript::name(path)).unique().collect();
+    let description = |name| run.traces.get(name)?.description.as_deref().map(str::to_lowercase);
+    let written = names.iter().filter_map(description).filter(|d| d.contains("model-written"));
+    let origin = match written.count() {
+        0 => String::new(),
+        all if all == names.len() => {
+            " The logs are model-written, not recorded from an agent.".into()
+        }
+        some => format!(" {some} of the logs are model-written, not recorded from an agent."),
+    };
+    (!names.is_empty()).then(|| {
+        format!(
+            "Replay. A sample is the sum of {}, each in a fresh container, and counts only if \
+             every step exits as it most often does under the baseline.{origin} The sum departs \
+             from the study that this method follows, which spread its logs over the rounds: with \
+             logs of unequal length, the spread between them hides the runtime's cost.",
+            count(names.len(), "command log")
+        )
+    })
+}
+
+fn statistics(rules: &Statistics) -> String {
+    let drawn = match rules.resample {
+        Resample::Samples => "each runtime's samples",
+        Resample::Rounds => "whole rounds",
+    };
+    format!(
+        "Statistics. A ratio is a runtime's median over the baseline's, with a {} percentile \
+         bootstrap interval from {} of {drawn} (seed {}). It takes {} on each side, and a p95 \
+         takes {}. Failed samples never enter a figure, and none is dropped as an outlier. A \
+         baseline within {}, {} or {} of zero gives a difference instead, judged against that \
+         margin.",
+        words::confidence(rules),
+        count(rules.resamples as usize, "resample"),
+        rules.seed,
+        count(rules.min_samples, "valid sample"),
+        rules.p95_min_samples,
+        Quantity::from(rules.margins.time),
+        Quantity::bytes(rules.margins.memory.0),
+        Unit::Cores.of(rules.margins.cores),
+    )
+}
+
+fn verdicts(rules: &Statistics) -> String {
+    let (above, [floor, ceiling]) = (rules.slower_above, rules.comparable_within);
+    format!(
+        "Verdicts. Slower, or more memory: the interval excludes 1 and the ratio is above {above}. \
+         Faster, or less memory: it excludes 1 and the ratio is below 1/{above}. Comparable: it \
+         lies within {floor} to {ceiling}. Anything else is inconclusive. A runtime with time-outs \
+         or memory kills is never called comparable or faster."
+    )
+}

@@ -1,0 +1,133 @@
+//! The host, the engine and the runtimes.
+
+use itertools::Itertools;
+
+use crate::analysis::median;
+use crate::host::Conditions;
+use crate::protocol::{Isolation, Protocol};
+use crate::report::{Block, Table, words};
+use crate::store::{ArmFacts, Run};
+use crate::units::{Quantity, Unit};
+
+const UNKNOWN: &str = "unknown";
+
+pub(super) fn blocks(run: &Run) -> Vec<Block> {
+    vec![Block::Table(host(run)), Block::Table(runtimes(run))]
+}
+
+pub(super) fn kind(isolation: Isolation) -> &'static str {
+    match isolation {
+        Isolation::Namespaces => "namespaces on the host's kernel",
+        Isolation::Gvisor => "gVisor's user-space kernel",
+        Isolation::Kata => "Kata's virtual machine",
+    }
+}
+
+/// What the probe showed, or else what the protocol claims, marked as unverified.
+pub(super) fn isolation(protocol: &Protocol, arm: &ArmFacts) -> String {
+    if protocol.is_control(&arm.name) {
+        return format!("{} again: the noise floor", protocol.baseline);
+    }
+    match (arm.identity.isolation, &arm.identity.variant, protocol.arm(&arm.name)) {
+        (Some(seen), Some(variant), _) => format!("{} ({variant})", kind(seen)),
+        (Some(seen), None, _) => kind(seen).to_owned(),
+        (None, _, Some(claimed)) => format!("{}, unverified", kind(claimed.isolation)),
+        (None, _, None) => "unverified".to_owned(),
+    }
+}
+
+fn known(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    let text = parts.into_iter().flatten().filter(|part| !part.is_empty()).join(", ");
+    if text.is_empty() { UNKNOWN.to_owned() } else { text }
+}
+
+fn named(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
+    value
+        .map(|value| value.to_string())
+        .filter(|text| !text.is_empty())
+        .map(|v| format!("{name} {v}"))
+}
+
+fn host(run: &Run) -> Table {
+    let (host, engine) = (&run.manifest.host, &run.manifest.engine);
+    let machine = host.virtual_machine.map(|vm| if vm { "virtual machine" } else { "bare metal" });
+    let swap = host.swap_bytes.map(|bytes| match bytes {
+        0 => "no swap".to_owned(),
+        bytes => format!("{} of swap", Quantity::bytes(bytes)),
+    });
+    let owner = if engine.private { "a private daemon" } else { "the system's daemon" };
+    let images = run.manifest.images.iter().map(|(name, id)| named(name, Some(words::hash(id))));
+    let facts = [
+        ("Machine", known([machine.map(str::to_owned), host.architecture.clone()])),
+        (
+            "CPU",
+            known([
+                host.cpu.clone(),
+                named("count", host.cpus),
+                named("governor", host.governor.as_ref()),
+            ]),
+        ),
+        ("Memory", known([host.memory_bytes.map(|b| Quantity::bytes(b).to_string()), swap])),
+        ("System", known([host.os.clone(), named("kernel", host.kernel.as_ref())])),
+        ("Cgroups", known([host.cgroups.clone(), named("driver", Some(&engine.cgroup_driver))])),
+        (
+            "Storage",
+            known([host.file_system.clone(), named("driver", Some(&engine.storage_driver))]),
+        ),
+        (
+            "Engine",
+            known([
+                named("Docker", Some(&engine.version)),
+                named("API", Some(&engine.api_version)),
+                Some(owner.to_owned()),
+                (!engine.local).then(|| "its containers are not on this host".to_owned()),
+            ]),
+        ),
+        ("Images", known(images)),
+        ("Conditions, median", conditions(run)),
+    ];
+    let mut table = Table::new(&["Fact", "Value"]);
+    table.rows = facts.map(|(fact, value)| vec![fact.to_owned(), value]).into();
+    table
+}
+
+fn conditions(run: &Run) -> String {
+    let typical = |name, unit: Unit, of: fn(&Conditions) -> Option<f64>| {
+        let taken = run.samples.iter().filter(|sample| !sample.warmup);
+        named(name, median(taken.filter_map(|sample| of(&sample.host))).map(|value| unit.of(value)))
+    };
+    known([
+        typical("load", Unit::Unknown, |host| host.load1),
+        typical("CPU in use between samples", Unit::Fraction, |host| host.busy_before),
+        typical("steal", Unit::Fraction, |host| host.steal),
+        typical("CPU pressure", Unit::Fraction, |host| host.cpu_pressure),
+        typical("page cache", Unit::Bytes, |host| host.page_cache_bytes.map(|bytes| bytes as f64)),
+    ])
+}
+
+fn runtimes(run: &Run) -> Table {
+    let protocol = &run.manifest.protocol;
+    let mut table = Table::new(&[
+        "Runtime",
+        "Version",
+        "Flags",
+        "Known by",
+        "Kernel inside",
+        ">nproc",
+        ">Memory inside",
+    ]);
+    for arm in run.manifest.arms.iter().filter(|arm| !protocol.is_control(&arm.name)) {
+        let evidence = &arm.identity.evidence;
+        table.rows.push(vec![
+            arm.name.clone(),
+            known([arm.version.clone()]),
+            arm.args.join(" "),
+            arm.identity.isolation.map_or(format!("unverified: {evidence}"), |_| evidence.clone()),
+            known([arm.guest.kernel.clone()]),
+            known([arm.guest.nproc.map(|cpus| cpus.to_string())]),
+            known([arm.guest.memory_bytes.map(|bytes| Quantity::bytes(bytes).to_string())]),
+        ]);
+    }
+    table.drop_empty_columns();
+    table
+}

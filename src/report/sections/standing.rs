@@ -1,0 +1,104 @@
+//! How far a run can be taken at its word: registration, deviations, breaks and amendments.
+
+use itertools::Itertools;
+
+use super::list;
+use crate::protocol::{Change, Entry, PageCache};
+use crate::report::{Block, words};
+use crate::store::{EventKind, Run};
+use crate::text::{count, shorten};
+
+/// What every report says first.
+pub(super) fn opening(run: &Run) -> Vec<Block> {
+    let manifest = &run.manifest;
+    let protocol = &manifest.protocol;
+    let mut about = vec![format!(
+        "Run {} of the protocol \"{}\", started {}.",
+        manifest.id,
+        protocol.name,
+        words::time(manifest.started)
+    )];
+    about.push(match manifest.registration.entries.split_first() {
+        None => "The protocol was not registered, so the results are exploratory.".to_owned(),
+        Some((first, amendments)) => format!(
+            "The protocol was registered on {} and has {}; its ledger ends in {}.",
+            words::time(first.time),
+            count(amendments.len(), "amendment"),
+            words::hash(&amendments.last().unwrap_or(first).hash)
+        ),
+    });
+    if protocol.schedule.page_cache == PageCache::Cold {
+        about.push("The host's page cache was cold: it was dropped before each sample.".to_owned());
+    }
+    if manifest.redacted {
+        about.push("This copy is redacted: commands, output and the host's name are gone.".into());
+    }
+    let mut blocks = vec![Block::Paragraph(about.join(" "))];
+    blocks.extend(protocol.note.clone().map(Block::Warning));
+    blocks.extend(unfinished(run).map(Block::Warning));
+    if !manifest.deviations.is_empty() {
+        let deviations = manifest.deviations.iter().map(|text| text.trim_end_matches('.'));
+        let deviations = deviations.format("; ");
+        blocks.push(Block::Paragraph(format!("Deviations from the protocol: {deviations}.")));
+    }
+    blocks.extend(breaks(run).map(Block::Paragraph));
+    blocks
+}
+
+fn unfinished(run: &Run) -> Option<String> {
+    if run.is_finished() {
+        return None;
+    }
+    let taken = run.samples.iter().filter(|sample| !sample.warmup);
+    let done = taken.map(|sample| sample.block).unique().count();
+    let why = match run.events.last().map(|event| &event.kind) {
+        Some(EventKind::Stopped { reason }) => format!(" It stopped: {}", words::sentence(reason)),
+        _ => String::new(),
+    };
+    Some(format!(
+        "This run is unfinished: {done} of {} were taken.{why} To take the rest: bench run \
+         --resume DIR",
+        count(run.manifest.planned, "planned measurement"),
+    ))
+}
+
+fn breaks(run: &Run) -> Option<String> {
+    let resumes = run.events.iter().filter_map(|event| match event.kind {
+        EventKind::Resumed { done, .. } => Some(format!("{done} ({})", words::time(event.time))),
+        _ => None,
+    });
+    let resumes: Vec<String> = resumes.collect();
+    (!resumes.is_empty()).then(|| {
+        format!(
+            "The run has {}: it was resumed after measurement {}. The host may differ on either \
+             side of a break.",
+            count(resumes.len(), "break"),
+            words::list(&resumes)
+        )
+    })
+}
+
+pub(super) fn amendments(run: &Run, with_changes: bool) -> Vec<Block> {
+    let describe = |(number, entry): (usize, &Entry)| {
+        let reason = words::sentence(entry.reason.as_deref().unwrap_or("no reason given"));
+        let mut text = format!("Amendment {number}, {}: {reason}", words::time(entry.time));
+        if with_changes {
+            text += &format!(" Changed: {}.", entry.changes.iter().map(change).format("; "));
+        }
+        if !entry.outdates.is_empty() {
+            text += &format!(" It outdates earlier samples of {}.", words::list(&entry.outdates));
+        }
+        text
+    };
+    list(run.manifest.registration.entries.iter().enumerate().skip(1).map(describe))
+}
+
+fn change(Change { field, old, new }: &Change) -> String {
+    let [old, new] = [old, new].map(|value| value.as_deref().map(|value| shorten(value, 40)));
+    match (old, new) {
+        (Some(old), Some(new)) => format!("{field} from {old} to {new}"),
+        (None, Some(new)) => format!("{field} set to {new}"),
+        (Some(_), None) => format!("{field} removed"),
+        (None, None) => field.clone(),
+    }
+}

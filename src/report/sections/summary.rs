@@ -1,0 +1,139 @@
+//! The main figures in one table: a row per runtime for a page, a row per result for a terminal.
+
+use itertools::Itertools;
+
+use super::comparisons::verdict_with_outlook;
+use super::{Notes, setting};
+use crate::analysis::{Analysis, Comparison, Group, Subject, Verdict};
+use crate::report::{Block, Table, words};
+use crate::store::{Labels, Run};
+
+/// Those of `labels` that tell a workload's variants apart.
+pub(super) fn varying(analysis: &Analysis, workload: &str, labels: &Labels) -> Labels {
+    let varies = |key: &String| {
+        key == "concurrency"
+            || !analysis.groups_of(workload).map(|group| group.subject.labels.get(key)).all_equal()
+    };
+    labels.iter().filter(|(key, _)| varies(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}
+
+/// `small-files (volume)`, without the labels that are the same throughout.
+pub(super) fn variant(analysis: &Analysis, workload: &str, labels: &Labels) -> String {
+    words::variant(workload, &varying(analysis, workload, labels))
+}
+
+/// Each variant's leading metric. PSS never stands without the footprint.
+fn headline_groups(analysis: &Analysis) -> Vec<&Group> {
+    let with_footprint = |lead: &'_ Group, group: &Group| {
+        group.subject == lead.subject
+            || (group.subject.same_variant(&lead.subject)
+                && (&*lead.subject.metric, &*group.subject.metric) == ("pss", "footprint"))
+    };
+    let leading: Vec<&Group> = analysis.leading_groups().collect();
+    let shown = |group: &&Group| leading.iter().any(|lead| with_footprint(lead, group));
+    analysis.groups.iter().filter(shown).collect()
+}
+
+fn title(analysis: &Analysis, subject: &Subject) -> String {
+    let variant = variant(analysis, &subject.workload, &subject.labels);
+    match subject.metric.as_str() {
+        "host_time" => variant,
+        metric => format!("{variant}, {}", words::metric(metric)),
+    }
+}
+
+pub(super) fn by_runtime(run: &Run, analysis: &Analysis) -> Vec<Block> {
+    let manifest = &run.manifest;
+    let protocol = &manifest.protocol;
+    let groups = headline_groups(analysis);
+    let titles: Vec<String> =
+        groups.iter().map(|group| format!(">{}", title(analysis, &group.subject))).collect();
+    let titles = ["Runtime", "Isolation"].into_iter().chain(titles.iter().map(String::as_str));
+    let mut table = Table::new(&titles.collect::<Vec<_>>());
+    let mut notes = Notes::default();
+    for arm in manifest.arms.iter().sorted_by_key(|arm| arm.name != protocol.baseline) {
+        let mut row = vec![arm.name.clone(), setting::isolation(protocol, arm)];
+        for Group { subject, series } in &groups {
+            row.push(match analysis.comparisons_of(subject).find(|c| c.runtime == arm.name) {
+                Some(comparison) => cell(comparison) + &notes.marks(&comparison.warnings),
+                None if arm.name == protocol.baseline => {
+                    words::value(series[0].median(), subject.unit)
+                }
+                None => "not measured".to_owned(),
+            });
+        }
+        table.rows.push(row);
+    }
+    for name in super::losses::missing_arms(run) {
+        let claimed = protocol.arm(name).map_or("", |arm| setting::kind(arm.isolation));
+        let mut row = vec![name.to_owned(), claimed.to_owned()];
+        row.extend(groups.iter().map(|_| "not measured".to_owned()));
+        table.rows.push(row);
+    }
+    let mut blocks = notes.under(table);
+    let medians = format!(
+        "Each cell is a median, its ratio to {}'s and the verdict. Times are on the host's clock. ",
+        protocol.baseline
+    );
+    let medians = if groups.is_empty() { "" } else { &medians };
+    blocks.push(Block::Paragraph(format!(
+        "{medians}The kind of isolation is named, not tested: security is not measured."
+    )));
+    blocks
+}
+
+fn cell(comparison: &Comparison) -> String {
+    let median = words::value(comparison.median, comparison.unit);
+    let text = match comparison.verdict {
+        _ if comparison.n == 0 => "no valid sample".to_owned(),
+        Verdict::TooFewSamples => format!("{median}, {}", words::verdict(comparison)),
+        _ => format!("{median}, {}, {}", words::effect(comparison), words::verdict(comparison)),
+    };
+    match comparison.failed {
+        0 => text,
+        failed => format!("{text}, {failed} failed"),
+    }
+}
+
+pub(super) fn by_workload(run: &Run, analysis: &Analysis) -> Vec<Block> {
+    let protocol = &run.manifest.protocol;
+    let interval = format!(">{} interval", words::confidence(&protocol.statistics));
+    let mut table =
+        Table::new(&["Workload", "Runtime", ">n", ">Median", ">Ratio", &interval, "Verdict"]);
+    let mut notes = Notes::default();
+    let n = |valid: usize, failed: usize| match failed {
+        0 => valid.to_string(),
+        _ => format!("{valid}/{}", valid + failed),
+    };
+    for Group { subject, series } in headline_groups(analysis) {
+        let baseline = &series[0];
+        let mut rows = vec![vec![
+            baseline.runtime.clone(),
+            n(baseline.points.len(), baseline.failed),
+            words::value(baseline.median(), subject.unit),
+            String::new(),
+            String::new(),
+            "baseline".to_owned(),
+        ]];
+        rows.extend(analysis.comparisons_of(subject).map(|arm| {
+            vec![
+                arm.runtime.clone(),
+                n(arm.n, arm.failed),
+                words::value(arm.median, arm.unit),
+                words::effect(arm),
+                words::interval(arm),
+                verdict_with_outlook(arm) + &notes.marks(&arm.warnings),
+            ]
+        }));
+        // The workload's name takes the first row, and what narrows it the second.
+        let labels = words::labels(&varying(analysis, &subject.workload, &subject.labels));
+        let detail = [labels, words::metric(&subject.metric)];
+        let detail = detail.iter().filter(|part| !part.is_empty()).join(", ");
+        let mut names = [subject.workload.clone(), format!("  {detail}")].into_iter();
+        for mut row in rows {
+            row.insert(0, names.next().unwrap_or_default());
+            table.rows.push(row);
+        }
+    }
+    if table.rows.is_empty() { Vec::new() } else { notes.under(table) }
+}

@@ -1,0 +1,74 @@
+//! A section for each workload, with every metric.
+
+use itertools::Itertools;
+
+use super::{comparison_blocks, plots, summary};
+use crate::analysis::{Analysis, Comparison, STEP_PREFIX};
+use crate::protocol::{Kind, Workload};
+use crate::report::{Block, Section, words};
+use crate::store::Run;
+use crate::text::count;
+use crate::units::Quantity;
+
+pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    let workloads = run.manifest.protocol.workloads.iter();
+    let general = workloads.filter(|workload| !matches!(workload.kind, Kind::Density(_)));
+    general.map(|workload| Section::main(&workload.name, blocks(run, analysis, workload))).collect()
+}
+
+fn blocks(run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {
+    let own: Vec<&Comparison> =
+        analysis.comparisons.iter().filter(|c| c.workload == workload.name).collect();
+    let mut blocks = vec![Block::Paragraph(introduction(analysis, workload))];
+    if own.is_empty() {
+        blocks.push(Block::Paragraph("This run has nothing to compare in it.".to_owned()));
+        return blocks;
+    }
+    for variant in own.chunk_by(|a, b| a.labels == b.labels) {
+        let labels = summary::varying(analysis, &workload.name, &variant[0].labels);
+        if !labels.is_empty() {
+            blocks.push(Block::Heading(words::variant(&workload.name, &labels)));
+        }
+        // The control's totals show the noise; its parts would only lengthen the table.
+        let shown = variant.iter().filter(|c| !(c.control && is_part(&c.metric))).copied();
+        blocks.extend(comparison_blocks(&shown.collect_vec(), &run.manifest.protocol.statistics));
+    }
+    blocks.extend(plots::workload(run, analysis, workload));
+    blocks
+}
+
+fn is_part(metric: &str) -> bool {
+    metric.starts_with(STEP_PREFIX)
+        || matches!(
+            metric,
+            "create_time" | "start_time" | "wait_time" | "remove_time" | "fixed_time"
+        )
+}
+
+fn introduction(analysis: &Analysis, workload: &Workload) -> String {
+    let mut sentences = Vec::from_iter(workload.description.as_deref().map(words::sentence));
+    sentences.extend(match &workload.kind {
+        Kind::Idle(idle) => {
+            Some(format!("Memory is read after {}.", Quantity::from(idle.read_after)))
+        }
+        Kind::Loaded(loaded) => Some(format!(
+            "The container holds {}. Overhead is its footprint above that; returned is what the \
+             host gets back once it is freed, and retained what it does not.",
+            Quantity::bytes(loaded.hold.0)
+        )),
+        Kind::Exec(exec) => Some(format!("A sample is the median of {}.", exec.repeats)),
+        _ => None,
+    });
+    let mut same = analysis.groups_of(&workload.name).next().map(|g| g.subject.labels.clone());
+    if let Some(same) = &mut same {
+        let varying = summary::varying(analysis, &workload.name, same);
+        same.retain(|key, _| !varying.contains_key(key));
+    }
+    let mut facts = vec![count(workload.rounds as usize, "round")];
+    facts.extend(same.iter().flatten().map(|(key, value)| format!("{key}: {value}")));
+    sentences.push(format!("{}.", facts.join("; ")));
+    if analysis.groups_of(&workload.name).any(|group| group.subject.metric == "throughput") {
+        sentences.push("Throughput is work finished per hour: a ratio below 1 is slower.".into());
+    }
+    sentences.join(" ")
+}
