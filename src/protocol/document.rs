@@ -36,9 +36,14 @@ impl Document {
 
     /// The text, comments included, for a copy that lies in its own root.
     pub fn text_without_root(&self) -> String {
-        let mut toml = self.toml.clone().into_mut();
-        toml.remove("root");
-        toml.to_string()
+        let mut text = self.toml.raw().to_owned();
+        if let Some((key, value)) = self.toml.get_key_value("root")
+            && let (Some(key), Some(value)) = (key.span(), value.span())
+        {
+            let end = text[value.end..].find('\n').map_or(text.len(), |rest| value.end + rest + 1);
+            text.replace_range(key.start..end, "");
+        }
+        text
     }
 
     pub fn error(&self, mut problems: Vec<Problem>) -> anyhow::Error {

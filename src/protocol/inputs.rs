@@ -61,12 +61,12 @@ impl Protocol {
     }
 }
 
-impl Input<'_> {
-    /// The path without `./`, doubled slashes or a last one.
-    pub fn plain_path(&self) -> PathBuf {
-        self.path.components().filter(|part| *part != Component::CurDir).collect()
-    }
+/// The path without `./`, doubled slashes or a last one.
+pub fn plain(path: &Path) -> PathBuf {
+    path.components().filter(|part| *part != Component::CurDir).collect()
+}
 
+impl Input<'_> {
     /// What keeps it from being used or copied, for the protocol file at `file`.
     pub fn problem(&self, root: &Path, file: &Path) -> Option<Problem> {
         self.fault(root, file).map(|message| Problem::new(&self.at, message))
@@ -74,8 +74,7 @@ impl Input<'_> {
 
     fn fault(&self, root: &Path, file: &Path) -> Option<String> {
         let shown = self.path.display();
-        let inside =
-            self.plain_path().components().all(|part| matches!(part, Component::Normal(_)));
+        let inside = plain(self.path).components().all(|part| matches!(part, Component::Normal(_)));
         if !inside && self.role != Role::Repo {
             return Some(format!(
                 "{shown} is absolute or has `..` in it, so a run folder could not hold a copy; \

@@ -4,7 +4,7 @@
 //! judged, or how many there are, outdates none. A field that is not known here outdates all.
 
 use super::fingerprint::{Change, Fingerprint, file_field, repo_field};
-use super::inputs::{Input, Role};
+use super::inputs::{Input, Role, plain};
 use super::problem::{child, key};
 use super::{Protocol, Workload};
 
@@ -71,9 +71,9 @@ fn outdates(workload: &Workload, change: &Change) -> bool {
 
 fn holds(input: &Input, change: &Change) -> bool {
     if input.role == Role::Repo {
-        return change.field == repo_field(&input.plain_path());
+        return change.field == repo_field(&plain(input.path));
     }
-    let rest = change.field.strip_prefix(&file_field(&input.plain_path()));
+    let rest = change.field.strip_prefix(&file_field(&plain(input.path)));
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 

@@ -21,29 +21,33 @@ impl Problem {
         Self { at: at.into(), message: message.into() }
     }
 
-    /// `workloads.startup.rounds: ...`, with the names that `protocol` gives to its lists' items.
     pub fn describe(&self, protocol: &Value) -> String {
-        let mut field = String::new();
-        let mut value = protocol;
-        for segment in segments(&self.at) {
-            let label = match segment.parse::<usize>() {
-                Ok(index) if value.is_array() => {
-                    value = &value[index];
-                    let name = value["name"].as_str();
-                    name.map_or(format!("[{}]", index + 1), |name| format!(".{}", key(name)))
-                }
-                _ => {
-                    value = &value[&segment];
-                    format!(".{}", key(&segment))
-                }
-            };
-            field += &shorten(&label, 70);
-        }
-        match field.strip_prefix('.') {
-            Some(field) => format!("{field}: {}", self.message),
-            None => self.message.clone(),
+        match field(&self.at, protocol) {
+            field if field.is_empty() => self.message.clone(),
+            field => format!("{field}: {}", self.message),
         }
     }
+}
+
+/// `workloads.startup.rounds`, with the names that `protocol` gives to its lists' items.
+pub fn field(pointer: &str, protocol: &Value) -> String {
+    let mut field = String::new();
+    let mut value = protocol;
+    for segment in segments(pointer) {
+        let label = match segment.parse::<usize>() {
+            Ok(index) if value.is_array() => {
+                value = &value[index];
+                let name = value["name"].as_str();
+                name.map_or(format!("[{}]", index + 1), |name| format!(".{}", key(name)))
+            }
+            _ => {
+                value = &value[&segment];
+                format!(".{}", key(&segment))
+            }
+        };
+        field += &shorten(&label, 70);
+    }
+    field.trim_start_matches('.').to_owned()
 }
 
 /// The pointer to a key of the table at `parent`.
@@ -68,7 +72,7 @@ pub fn key(name: &str) -> String {
 /// Says that `word` is no known `noun`, and which ones are.
 pub fn unknown(noun: &str, word: &str, known: &[&str]) -> String {
     let word = shorten(word, 70);
-    match nearest(&word, known.iter().copied()) {
+    match nearest(&word.to_lowercase(), known.iter().copied()) {
         Some(near) if known.len() == 1 => {
             format!("unknown {noun} `{word}`; the only one is `{near}`")
         }

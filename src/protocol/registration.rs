@@ -1,15 +1,15 @@
 //! Registering a protocol, amending it, and holding it against its ledger.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
 
 use super::fingerprint::{Change, Fingerprint, describe};
-use super::inputs::Role;
+use super::inputs::{Role, plain};
 use super::ledger::{self, Entry, Ledger, Registration};
-use super::problem::Problem;
-use super::{Source, outdated, tree_hash};
+use super::problem::field;
+use super::{Kind, Replay, Source, outdated, tree_hash};
 use crate::text::quoted;
 
 const MAX_REASON: usize = 10_000;
@@ -35,6 +35,17 @@ impl Source {
     /// A hash of the meaning and of every file referred to.
     pub fn hash(&self) -> Result<String> {
         Ok(self.fingerprint()?.hash())
+    }
+
+    /// The hash of a copy that has no `repo` beside it, given each one's `tree_hash` by workload.
+    pub fn hash_with(&self, repos: &BTreeMap<String, String>) -> Result<String> {
+        let known = |workload: &str, _: &Path| {
+            repos
+                .get(workload)
+                .cloned()
+                .with_context(|| format!("the hash of {workload}'s repo is missing"))
+        };
+        Ok(self.fingerprint_with(known)?.hash())
     }
 
     /// The ledger's verdict. Drift and a damaged ledger are errors that show the diff and the fix.
@@ -104,17 +115,29 @@ impl Source {
     }
 
     fn fingerprint(&self) -> Result<Fingerprint> {
+        for input in self.protocol.inputs().iter().filter(|input| input.role == Role::Repo) {
+            if let Some(problem) = input.problem(&self.root, &self.path) {
+                return Err(self.document.error(vec![problem]));
+            }
+        }
+        self.fingerprint_with(|_, repo| tree_hash(&self.root.join(repo)))
+    }
+
+    /// `hash_repo` is given a workload's name and its `repo`.
+    fn fingerprint_with(
+        &self,
+        hash_repo: impl Fn(&str, &Path) -> Result<String>,
+    ) -> Result<Fingerprint> {
         let mut fingerprint = Fingerprint::of(&self.document.written);
         for (path, node) in self.input_files()? {
             if let Some(digest) = node.digest()? {
                 fingerprint.add_file(&path, digest);
             }
         }
-        for input in self.protocol.inputs().iter().filter(|input| input.role == Role::Repo) {
-            if let Some(problem) = input.problem(&self.root, &self.path) {
-                return Err(self.document.error(vec![problem]));
+        for workload in &self.protocol.workloads {
+            if let Kind::Replay(Replay { repo: Some(repo), .. }) = &workload.kind {
+                fingerprint.add_repo(&plain(repo), &hash_repo(&workload.name, repo)?);
             }
-            fingerprint.add_repo(&input.plain_path(), &tree_hash(&self.root.join(input.path))?);
         }
         Ok(fingerprint)
     }
@@ -123,17 +146,16 @@ impl Source {
     fn require_pinned(&self) -> Result<()> {
         let mut open = Vec::new();
         for (at, value) in self.inherited.iter().filter(|(at, _)| !at.starts_with("/warnings/")) {
-            let fix = match at.as_str() {
-                "/arms" => "add an [[arms]] table for each runtime".to_owned(),
-                _ => format!("now {value}"),
-            };
-            open.push(Problem::new(at, fix).describe(&self.document.written));
+            open.push(match at.as_str() {
+                "/arms" => "an [[arms]] table for each runtime".to_owned(),
+                _ => format!("{} = {value}", field(at, &self.document.written)),
+            });
         }
         for (name, image) in &self.protocol.images {
             if let (Some(reference), None) = (&image.reference, &image.id) {
                 let inspect =
                     format!("docker image inspect --format '{{{{.Id}}}}' {}", quoted(reference));
-                open.push(format!("images.{name}.id: what `{inspect}` prints"));
+                open.push(format!("images.{name}.id, as `{inspect}` prints it"));
             }
         }
         if !open.is_empty() {
@@ -141,7 +163,7 @@ impl Source {
                 "{} leaves part of the method to bench's defaults or to an image's tag, which can \
                  change. To be registered, it must write out:\n  {}",
                 self.document.name,
-                open.iter().join("\n  ")
+                open.join("\n  ")
             );
         }
         Ok(())

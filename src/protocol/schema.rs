@@ -81,6 +81,9 @@ pub struct Schedule {
     /// The longest wait for the last sandbox's processes and writes.
     #[serde(with = "humantime_serde")]
     pub settle_timeout: Duration,
+    /// The quiet time before each sample, over which the host's other work is measured.
+    #[serde(default, with = "humantime_serde")]
+    pub pause: Duration,
     /// The deadline of each engine call.
     #[serde(with = "humantime_serde")]
     pub engine_timeout: Duration,

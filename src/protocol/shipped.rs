@@ -5,6 +5,7 @@ use include_dir::{Dir, include_dir};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::Protocol;
 use super::document::Document;
 
 pub const SHIPPED: [&str; 3] = ["default", "quick", "density"];
@@ -23,6 +24,13 @@ pub fn unpack() -> Result<TempDir> {
         embedded.extract(&folder).with_context(|| format!("cannot write {}", folder.display()))?;
     }
     Ok(root)
+}
+
+impl Protocol {
+    /// The default protocol's figures, for commands that have no protocol and need no files.
+    pub fn shipped_default() -> Result<Self> {
+        Ok(serde_json::from_value(default_values()?)?)
+    }
 }
 
 pub fn default_values() -> Result<Value> {

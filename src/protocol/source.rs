@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::document::Document;
-use super::inputs::Role;
+use super::inputs::{Role, plain};
 use super::problem::{Problem, unknown};
 use super::tree::{MAX_INPUT_FILES, Node, walk};
 use super::{Protocol, SHIPPED, check, defaults, ledger, load, shipped};
@@ -89,15 +89,19 @@ impl Source {
         for taken in [&file, &ledger] {
             if taken.symlink_metadata().is_ok() || inputs.keys().any(|at| folder.join(at) == *taken)
             {
-                bail!("{} is in the way; move it, or name another folder", taken.display());
+                return Err(in_the_way(taken));
             }
         }
         for (relative, node) in &inputs {
             let target = folder.join(relative);
+            let mut above = target.ancestors().skip(1);
+            if let Some(file) = above.find(|above| above.exists() && !above.is_dir()) {
+                return Err(in_the_way(file));
+            }
             if target.symlink_metadata().is_err() {
                 missing.push((node, target));
-            } else if !(node.is_folder() && target.is_dir()) && !same(node, &target)? {
-                bail!("{} is in the way; move it, or name another folder", target.display());
+            } else if !same(node, &target)? {
+                return Err(in_the_way(&target));
             }
         }
 
@@ -126,14 +130,21 @@ impl Source {
             let nodes = walk(&self.root.join(input.path), MAX_INPUT_FILES).with_context(|| {
                 format!("{} refers to {}", self.document.name, input.path.display())
             })?;
-            let top = input.plain_path();
+            let top = plain(input.path);
             files.extend(nodes.into_iter().map(|node| (node.under(&top), node)));
         }
         Ok(files)
     }
 }
 
+fn in_the_way(path: &Path) -> anyhow::Error {
+    anyhow!("{} is in the way; move it, or name another folder", path.display())
+}
+
 fn same(node: &Node, target: &Path) -> Result<bool> {
+    if node.is_folder() {
+        return Ok(target.is_dir());
+    }
     Ok(target.is_file() && walk(target, 1)?[0].digest()? == node.digest()?)
 }
 

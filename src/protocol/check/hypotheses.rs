@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::Check;
 use crate::protocol::problem::{Problem, child};
-use crate::protocol::{Hypothesis, Kind, Protocol, Workload};
+use crate::protocol::{Hypothesis, Kind, Protocol, Replay, Steps, Workload};
 
 pub fn hypotheses(protocol: &Protocol) -> Vec<Problem> {
     let mut problems = Vec::new();
@@ -61,13 +61,35 @@ fn claim(check: &mut Check, hypothesis: &Hypothesis, protocol: &Protocol) {
     let names: Vec<_> = protocol.workloads.iter().map(|workload| workload.name.as_str()).collect();
     check.one_of(key, "workload", name, &names);
     if let Some(workload) = protocol.workload(name) {
-        labels(check, hypothesis, workload);
+        // Density names its metrics and labels as it goes.
+        if let Some(metrics) = metrics(&workload.kind) {
+            check.one_of("metric", "metric", &hypothesis.metric, metrics);
+            labels(check, hypothesis, workload);
+        }
     }
 }
 
+fn metrics(kind: &Kind) -> Option<&'static [&'static str]> {
+    Some(match kind {
+        Kind::Startup(_) => {
+            &["host_time", "cpu_time", "create_time", "start_time", "wait_time", "remove_time"]
+        }
+        Kind::Idle(_) => &["pss", "footprint", "idle_cpu"],
+        Kind::Loaded(_) => &["pss", "footprint", "overhead", "returned", "retained"],
+        Kind::Exec(_) => &["host_time", "cpu_time"],
+        Kind::Steps(Steps { concurrency, .. }) | Kind::Replay(Replay { concurrency, .. }) => {
+            if concurrency.is_empty() {
+                &["host_time", "guest_time", "fixed_time", "cpu_time"]
+            } else {
+                &["throughput", "latency_p50", "latency_p95", "failures", "cpu_per_unit"]
+            }
+        }
+        Kind::Density(_) => return None,
+    })
+}
+
 fn labels(check: &mut Check, hypothesis: &Hypothesis, workload: &Workload) {
-    // A density block labels its samples as it goes.
-    if hypothesis.labels.is_empty() || matches!(workload.kind, Kind::Density(_)) {
+    if hypothesis.labels.is_empty() {
         return;
     }
     let variants = crate::workload::variants(workload);

@@ -40,6 +40,7 @@ pub fn limits(check: &mut Check, limits: &Limits) {
 pub fn schedule(check: &mut Check, schedule: &Schedule) {
     check.range("warmup_rounds", schedule.warmup_rounds, 0..=MAX_ROUNDS);
     check.duration("settle_timeout", schedule.settle_timeout, Duration::ZERO);
+    check.duration("pause", schedule.pause, Duration::ZERO);
     check.duration("engine_timeout", schedule.engine_timeout, MOMENT);
     check.range("give_up_after", schedule.give_up_after, 1..=MAX_ROUNDS);
 }

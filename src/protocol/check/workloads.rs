@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 
 use super::sections::MAX_ROUNDS;
 use super::{Check, MOMENT};
-use crate::protocol::{Kind, Protocol, Replay, Steps, Storage, Workload};
+use crate::protocol::{Kind, Protocol, Replay, Steps, Storage, Way, Workload};
 
 const MAX_ITEMS: usize = 1000;
 /// Linux passes no longer argument to a shell.
@@ -78,6 +78,12 @@ fn replay(check: &mut Check, replay: &Replay) {
     place(check, &replay.workdir, &replay.storage, &replay.concurrency);
     scripts(check, "setup", &replay.setup);
     choices(check, "ways", &replay.ways);
+    check.require(
+        replay.storage.contains(&Storage::Volume)
+            || replay.ways.iter().all(|way| *way == Way::OneContainer),
+        "ways",
+        "the per-command ways run only on a volume; add \"volume\" to `storage`",
+    );
     check.length("traces", replay.traces.len(), 1..=MAX_ITEMS);
     let names: Vec<_> = replay.traces.iter().map(|path| crate::transcript::name(path)).collect();
     for (index, name) in names.iter().enumerate().take(MAX_ITEMS) {
