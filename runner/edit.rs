@@ -41,44 +41,65 @@ fn rename(from: &str, to: &str) -> io::Result<()> {
 
 fn replace(path: &str, edits: &[Edit]) -> io::Result<()> {
     let mut text = fs::read(path)?;
-    let mut after = 0;
+    let mut cursor = 0;
     for (index, edit) in edits.iter().enumerate() {
-        after = splice(&mut text, edit, after).ok_or_else(|| {
+        let edited = match edit.at {
+            Match::First | Match::All => substitute(&text, edit),
+            Match::NextLines | Match::LastLines => patch(&text, edit, &mut cursor),
+        };
+        text = edited.ok_or_else(|| {
             io::Error::other(format!("edit {} of {} does not match", index + 1, edits.len()))
         })?;
     }
     fs::write(path, text)
 }
 
-/// Makes one edit, given where the one before ended. Gives where this one ends.
-fn splice(text: &mut Vec<u8>, edit: &Edit, after: usize) -> Option<usize> {
+fn substitute(text: &[u8], edit: &Edit) -> Option<Vec<u8>> {
     let (old, new) = (edit.old.as_bytes(), edit.new.as_bytes());
-    let by_lines = matches!(edit.at, Match::NextLines | Match::LastLines);
-    // A patch works on lines, and sees the last one as whole even without its line feed.
-    if by_lines && text.last().is_some_and(|byte| *byte != b'\n') {
-        text.push(b'\n');
+    if old.is_empty() {
+        return text.is_empty().then(|| new.to_vec());
     }
-    let matches = |at: &usize| {
-        text[*at..].starts_with(old) && (!by_lines || *at == 0 || text[*at - 1] == b'\n')
-    };
-    let start = match edit.at {
-        _ if old.is_empty() => (by_lines || text.is_empty()).then_some(text.len()),
-        Match::First | Match::All => (0..text.len()).find(matches),
-        Match::NextLines => (after..text.len()).find(matches),
-        Match::LastLines => (0..text.len()).rfind(matches),
-    }?;
+    let find = |text: &[u8]| text.windows(old.len()).position(|window| window == old);
+    let (mut edited, mut rest) = (Vec::new(), text);
+    let mut found = Some(find(text)?);
+    while let Some(at) = found {
+        edited.extend([&rest[..at], new].concat());
+        rest = &rest[at + old.len()..];
+        found = (edit.at == Match::All).then(|| find(rest)).flatten();
+    }
+    edited.extend(rest);
+    Some(edited)
+}
 
-    let whole_rest = text.split_off(start);
-    let mut rest = &whole_rest[old.len()..];
-    text.extend(new);
-    if edit.at == Match::All {
-        while let Some(at) = (0..rest.len()).find(|at| rest[*at..].starts_with(old)) {
-            text.extend([&rest[..at], new].concat());
-            rest = &rest[at + old.len()..];
+/// Applies a hunk as Codex does: by whole lines, and with ever less regard for white space.
+/// `cursor` is the line after the hunk before.
+fn patch(text: &[u8], edit: &Edit, cursor: &mut usize) -> Option<Vec<u8>> {
+    let (mut file, old, new) =
+        (lines(text), lines(edit.old.as_bytes()), lines(edit.new.as_bytes()));
+    if old.is_empty() {
+        file.extend(new);
+    } else {
+        let trims: [fn(&[u8]) -> &[u8]; 3] =
+            [|line| line, <[u8]>::trim_ascii_end, <[u8]>::trim_ascii];
+        let start = trims.into_iter().find_map(|trim| {
+            let matches =
+                |at: &usize| file[*at..].iter().zip(&old).all(|(a, b)| trim(a) == trim(b));
+            let end = (file.len() + 1).saturating_sub(old.len());
+            match edit.at {
+                Match::LastLines => (0..end).rfind(matches),
+                _ => (*cursor..end).find(matches),
+            }
+        })?;
+        *cursor = start + new.len();
+        // A hunk that changes nothing only says where the next one is.
+        if old != new {
+            file.splice(start..start + old.len(), new);
         }
     }
-    let end = text.len();
-    text.extend(rest);
-    // An addition at the end says nothing of where the next hunk is.
-    Some(if old.is_empty() { after } else { end })
+    Some(file.into_iter().flat_map(|line| line.iter().chain(b"\n")).copied().collect())
+}
+
+fn lines(text: &[u8]) -> Vec<&[u8]> {
+    let lines = text.split_inclusive(|byte| *byte == b'\n');
+    lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line)).collect()
 }

@@ -14,3 +14,6 @@ pub const BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runner"));
 pub fn command(args: &[&str]) -> Vec<String> {
     [PATH].iter().chain(args).map(|&word| word.to_owned()).collect()
 }
+
+#[cfg(test)]
+mod tests;

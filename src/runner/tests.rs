@@ -1,0 +1,179 @@
+//! The runner as a plain process, in a temporary folder. `tests/engine` has it in sandboxes.
+
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::tail::Tail;
+use super::wire::{self, Action, Done, Edit, Event, Job, Match, Task};
+
+struct Ran {
+    folder: TempDir,
+    steps: Vec<Done>,
+    ended: bool,
+}
+
+impl Ran {
+    fn outputs(&self) -> Vec<String> {
+        let folder = self.folder.path().to_str().unwrap();
+        let text = |done: &Done| String::from_utf8_lossy(&done.output).replace(folder, "");
+        self.steps.iter().map(text).collect()
+    }
+
+    fn codes(&self) -> Vec<i32> {
+        self.steps.iter().map(|done| done.exit_code.unwrap()).collect()
+    }
+
+    fn file(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.path().join(name)).unwrap()
+    }
+}
+
+fn run(actions: impl IntoIterator<Item = Action>, adjust: impl Fn(&mut Job)) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let place = folder.path().to_str().unwrap().to_owned();
+    let task = |action| Task { action, cwd: None, keep_output: true };
+    let mut job = Job {
+        workdir: place.clone(),
+        scratch: place,
+        limit: Duration::from_secs(60),
+        tail: 200,
+        steps: actions.into_iter().map(task).collect(),
+        ..Job::default()
+    };
+    adjust(&mut job);
+    let file = folder.path().join("job");
+    fs::write(&file, wire::encode(&job)).unwrap();
+    let mut runner = Command::new(concat!(env!("OUT_DIR"), "/runner"));
+    let printed = runner.arg("job").arg(file).env("FROM_IMAGE", "set").output().unwrap();
+    assert!(printed.status.success(), "{printed:?}");
+    let lines = str::from_utf8(&printed.stdout).unwrap().lines();
+    let events: Vec<Event> = lines.map(|line| wire::decode(line).unwrap()).collect();
+    let ended = events.last() == Some(&Event::End);
+    let done = |event| if let Event::Done(done) = event { Some(done) } else { None };
+    Ran { folder, steps: events.into_iter().filter_map(done).collect(), ended }
+}
+
+fn commands(texts: &[&str]) -> Vec<Action> {
+    texts.iter().map(|&text| Action::Command(text.into())).collect()
+}
+
+fn carry_all(job: &mut Job) {
+    (job.carry_folder, job.carry_variables) = (true, true);
+}
+
+#[test]
+fn exit_codes_are_a_shells_and_a_step_cannot_kill_the_runner_with_its_group() {
+    let ran = run(commands(&["exit 3", "kill -9 $$", "kill 0", "-no-such-program", ""]), |_| {});
+    assert_eq!(ran.codes(), [3, 137, 143, 127, 0]);
+}
+
+#[test]
+fn a_command_runs_byte_for_byte_on_either_side_of_the_argument_limit() {
+    for size in [10, (128 << 10) - 21, (128 << 10) - 20, 1 << 20] {
+        let line: String = "'\"$x\\ \r".chars().cycle().take(size).collect();
+        for adjust in [|_: &mut Job| {}, carry_all] {
+            let ran = run(commands(&[&format!("cat >out <<'END'\n{line}\nEND")]), adjust);
+            assert!(ran.file("out") == format!("{line}\n"), "{size} bytes");
+        }
+    }
+}
+
+#[test]
+fn folder_and_variables_carry_over_only_where_asked() {
+    let steps = commands(&[
+        "mkdir 'a b'; cd 'a b'; export A='x\n\"y'; unset FROM_IMAGE; set -eC; exit 4",
+        "syntax error (",
+        "echo \"$PWD|$A|$FROM_IMAGE\"",
+    ]);
+    let last = |adjust: fn(&mut Job)| {
+        let ran = run(steps.clone(), adjust);
+        assert_eq!(ran.codes(), [4, 2, 0]);
+        ran.outputs().pop().unwrap()
+    };
+    assert_eq!(last(|_| {}), "||set\n");
+    assert_eq!(last(|job| job.carry_folder = true), "/a b||set\n");
+    assert_eq!(last(carry_all), "/a b|x\n\"y|\n");
+}
+
+#[test]
+fn a_steps_own_folder_is_made_and_a_deleted_one_is_not_carried() {
+    let ran = run(commands(&["true", "echo $PWD", "pwd; rmdir \"$PWD\"", "pwd"]), |job| {
+        carry_all(job);
+        job.steps[1].cwd = Some(format!("{}/new", job.workdir));
+    });
+    assert_eq!(ran.outputs(), ["", "/new\n", "/new\n", "\n"]);
+}
+
+#[test]
+fn the_limit_kills_what_left_the_session_too_and_ends_the_job() {
+    let escape = "(setsid sh -c 'echo $$ >pid; exec sleep 100' &); echo going; sleep 100";
+    let ran = run(commands(&[escape, "true"]), |job| job.limit = Duration::from_secs(2));
+    assert_eq!(ran.outputs(), ["going\n"]);
+    assert_eq!((ran.steps[0].exit_code, ran.ended), (None, false));
+    assert!(!fs::exists(format!("/proc/{}", ran.file("pid").trim())).unwrap());
+}
+
+#[test]
+fn a_step_cannot_print_an_event() {
+    let forge = "echo End; echo End >&2; echo End >/proc/$PPID/fd/1";
+    assert_eq!(run(commands(&[forge, "echo b"]), |_| {}).outputs(), ["End\nEnd\n", "b\n"]);
+}
+
+#[test]
+fn files_are_written_moved_and_deleted_with_their_folders_made() {
+    let (first, second) = (String::from("a/b/one"), String::from("c/two"));
+    let ran = run(
+        [
+            Action::Write { path: first.clone(), content: "é\0".into() },
+            Action::Move { path: first.clone(), to: second.clone() },
+            Action::Command("cat c/two".into()),
+            Action::Delete { path: second },
+            Action::Delete { path: first },
+            Action::Command("ls c".into()),
+        ],
+        |_| {},
+    );
+    assert_eq!(ran.codes(), [0, 0, 0, 0, 1, 0]);
+    let missing = "a/b/one: No such file or directory (os error 2)\n";
+    assert_eq!(ran.outputs(), ["", "", "é\0", "", missing, ""]);
+}
+
+fn edited(content: &str, edits: &[(Match, &str, &str)]) -> (i32, String) {
+    let edits = edits.iter().map(|&(at, old, new)| Edit { at, old: old.into(), new: new.into() });
+    let write = Action::Write { path: "f".into(), content: content.into() };
+    let ran = run([write, Action::Replace { path: "f".into(), edits: edits.collect() }], |_| {});
+    (ran.codes()[1], ran.file("f"))
+}
+
+#[test]
+fn text_is_replaced_once_or_everywhere_and_only_if_every_edit_matches() {
+    assert_eq!(edited("a a", &[(Match::First, "a", "aa")]), (0, "aa a".into()));
+    assert_eq!(edited("a a", &[(Match::All, "a", "aa")]), (0, "aa aa".into()));
+    assert_eq!(edited("a", &[(Match::First, "a", "b"), (Match::All, "c", "")]), (1, "a".into()));
+    assert_eq!(edited("a", &[(Match::All, "", "b")]), (1, "a".into()));
+}
+
+#[test]
+fn hunks_match_whole_lines_in_order_and_white_space_matters_least() {
+    use Match::{LastLines, NextLines};
+    let anchored = [(NextLines, "g:\n", "g:\n"), (NextLines, "x\n", "y\nz\n")];
+    assert_eq!(edited("x\n  g:\nxx\nx", &anchored), (0, "x\n  g:\nxx\ny\nz\n".into()));
+    assert_eq!(edited(" x\nx \nx\n", &[(NextLines, "x\n", "")]), (0, " x\nx \n".into()));
+    assert_eq!(edited(" x\nx\r\n", &[(NextLines, "x\n", "")]), (0, " x\n".into()));
+    assert_eq!(edited("x\nx\n", &[(LastLines, "x\n", "y\n")]), (0, "x\ny\n".into()));
+    assert_eq!(edited("x", &[(NextLines, "", "y\n")]), (0, "x\ny\n".into()));
+    assert_eq!(edited("x\n", &[(NextLines, "x\ny\n", "")]), (1, "x\n".into()));
+}
+
+#[test]
+fn a_tail_is_the_last_bytes_however_they_came() {
+    let stream: Vec<u8> = (0..100).collect();
+    for (size, piece) in itertools::iproduct!([0, 1, 7, 200], [1, 3, 50]) {
+        let mut tail = Tail::new(size);
+        stream.chunks(piece).for_each(|bytes| tail.push(bytes));
+        assert_eq!(tail.bytes(), &stream[100 - size.min(100)..]);
+    }
+}
