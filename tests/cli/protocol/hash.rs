@@ -11,7 +11,7 @@ const HASH: &str = "f9c79a614cc0b0037b995a3eb7af20087fd79f360a263a37090010d6c186
 
 #[test]
 fn the_frozen_protocol_keeps_its_hash_and_its_ledger() {
-    let source = Folder::frozen().open();
+    let source = Source::open(&fixture("protocol/format-1")).unwrap();
     assert_eq!(source.hash().unwrap(), HASH);
     let entries = source.registration().unwrap().entries;
     assert_eq!(entries.len(), 2);

@@ -40,7 +40,10 @@ fn the_four_amendments_of_the_study_are_logged_with_what_each_outdates() {
 
     assert_has(&folder.exits(0, &["verify"]).stdout, "with 4 amendments");
     let varying = regex::Regex::new(r"\d{4}-\S+Z|[0-9a-f]{64}").unwrap();
-    insta::assert_snapshot!(varying.replace_all(&folder.exits(0, &["log"]).stdout, "…"));
+    insta::assert_snapshot!(
+        "study_log",
+        varying.replace_all(&folder.exits(0, &["log"]).stdout, "…")
+    );
 }
 
 #[test]
