@@ -15,6 +15,8 @@ pub mod replay;
 mod series;
 #[doc(hidden)]
 pub mod synthetic;
+#[cfg(test)]
+mod tests;
 mod verdict;
 mod warning;
 

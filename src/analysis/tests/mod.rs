@@ -1,0 +1,35 @@
+//! Tests that span the modules of `analysis`.
+
+mod hypotheses;
+mod intervals;
+mod runs;
+mod verdicts;
+
+use super::synthetic::{self, HOST_TIME};
+use super::*;
+use crate::store::{Failure, FailureKind, Labels, Outcome};
+use crate::units::Unit;
+
+fn subject(metric: &str, unit: Unit) -> Subject {
+    Subject { workload: "startup".into(), metric: metric.into(), labels: Labels::new(), unit }
+}
+
+/// Ten values within 1% of `centre`.
+fn steady(centre: f64) -> Vec<f64> {
+    synthetic::noisy(centre, 0.01, 10, centre.to_bits())
+}
+
+/// Gives each arm ten steady host times in `workload`.
+fn add_steady(run: &mut Run, workload: &str, arms: &[(&str, f64)]) {
+    for (arm, centre) in arms {
+        synthetic::add(run, workload, arm, HOST_TIME, &steady(*centre));
+    }
+}
+
+fn fail(sample: &mut Sample, kind: FailureKind) {
+    sample.reading.outcome = Outcome::Failed(Failure::new(kind, "made to fail"));
+}
+
+fn kinds(warnings: &[Warning]) -> Vec<WarningKind> {
+    warnings.iter().map(|warning| warning.kind).collect()
+}
