@@ -23,9 +23,19 @@ pub fn give(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// This very command under `sudo`, with a full path because `sudo` resets `PATH`.
+/// This very command, under `sudo`.
 pub fn sudo_command() -> String {
-    let program = std::env::current_exe().unwrap_or_else(|_| "bench".into()).into_os_string();
-    let words = std::iter::once(program).chain(std::env::args_os().skip(1));
-    format!("sudo {}", words.map(|word| quoted(&word.to_string_lossy())).join(" "))
+    let arguments = std::env::args_os().skip(1).map(|word| quoted(&word.to_string_lossy()));
+    std::iter::once(sudo_bench()).chain(arguments).join(" ")
+}
+
+/// What the caller types to run `bench` as they did this time.
+pub fn bench_command() -> String {
+    if std::env::var_os("SUDO_UID").is_some() { sudo_bench() } else { "bench".into() }
+}
+
+/// With the full path, because `sudo` resets `PATH`.
+fn sudo_bench() -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| "bench".into());
+    format!("sudo {}", quoted(&program.to_string_lossy()))
 }

@@ -124,7 +124,7 @@ fn stream(seed: u64, workload: &Workload, labels: &Labels, warmup: bool) -> Rand
 
 /// The rows of shuffled Williams squares. Within a square each arm takes each place once, and
 /// does not always follow the same arm, as it would if the order were merely rotated.
-fn orders<T: Copy>(arms: &[T], mut random: Random) -> impl Iterator<Item = Vec<T>> {
+pub fn orders<T: Copy>(arms: &[T], mut random: Random) -> impl Iterator<Item = Vec<T>> {
     let n = arms.len();
     let square = move || {
         let mut arms = arms.to_vec();

@@ -1,6 +1,55 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench clean`.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+
+use super::engine::{EngineArg, default_deadline};
+use super::output;
+use crate::engine::{Choice, Docker, Session, State};
+use crate::run::unfinished;
+use crate::text::count;
+use crate::{caller, host, image, interrupt};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    engine: EngineArg,
+    /// Remove only containers and volumes
+    #[arg(long)]
+    keep_images: bool,
+}
+
+/// `--engine auto` cleans both engines.
+pub fn run(args: Args) -> Result<()> {
+    let (state, deadline) = (State::open()?, default_deadline()?);
+    let _lock = state.lock("clean")?;
+    interrupt::catch()?;
+    let mut keep = Vec::new();
+    for (folder, manifest) in unfinished::all(&state)? {
+        output::note(&format!("Keeping the images of the unfinished run in {}.", folder.display()));
+        keep.extend(manifest.images.into_values());
+    }
+
+    let asked = args.engine.engine;
+    let private = asked == Choice::Private
+        || asked == Choice::Auto && caller::is_root() && Session::has_private_data(&state);
+    let clean = |choice, name: &str| {
+        let session = Session::open(choice, &[], &state, deadline)?;
+        let images = if args.keep_images { 0 } else { image::remove(&session.docker, &keep)? };
+        let line = format!(
+            "{name}: removed {} and {}.\n",
+            count(session.swept, "leftover"),
+            count(images, "image")
+        );
+        output::result(line, None)
+    };
+    if private {
+        clean(Choice::Private, "The private engine")?;
+    }
+    match (asked, Docker::system(&state, deadline)) {
+        (Choice::Private, _) => {}
+        (Choice::Auto, Err(error)) if private => output::warn(&format!("{error:#}")),
+        _ => clean(Choice::System, "Your Docker engine")?,
+    }
+    host::remove_cgroups(&state.owner);
+    Ok(())
 }

@@ -1,6 +1,152 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench doctor`: a run's diagnosis, without the run.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::engine::EngineArg;
+use super::progress::Display;
+use super::source::SourceArg;
+use super::{output, verify_memory};
+use crate::analysis;
+use crate::engine::{Engine, State};
+use crate::host::ConditionsWatch;
+use crate::protocol::Protocol;
+use crate::report::{Block, Document, Section, Table, terminal, words};
+use crate::run::{self, Rig};
+use crate::units::Quantity;
+
+/// One pause is too short to call a host busy.
+const LOOKS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArg,
+    /// The protocol's arms to try [default: all but the optional]
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    runtimes: Vec<String>,
+    #[command(flatten)]
+    engine: EngineArg,
+    /// Hold `footprint` against the fall in the host's MemAvailable (takes minutes, needs root)
+    #[arg(long)]
+    verify_memory: bool,
+    /// Fail if an arm or a workload cannot be measured
+    #[arg(long)]
+    strict: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let source = args.source.open()?;
+    let mut protocol = source.protocol.clone();
+    protocol.workloads.retain(|workload| !workload.optional);
+    let (arms, _) = run::choose_arms(&protocol, &source.root, &args.runtimes)?;
+    let (id, state) = (run::new_id(), State::open()?);
+    let _lock = state.lock("doctor")?;
+    let session = args.engine.open(&arms, &state, protocol.schedule.engine_timeout)?;
+    let rig = Rig::probe(session, &state, &protocol, &arms, &id, &Display::new())?;
+
+    let sections = vec![
+        Section::main("Host", host(&rig)),
+        Section::main("Runtimes", runtimes(&rig)),
+        Section::main("Not measured", not_measured(&rig)),
+        Section::main("Warnings", warnings(&rig, &protocol)?),
+    ];
+    let sections = sections.into_iter().filter(|section| !section.blocks.is_empty()).collect();
+    output::result(
+        terminal::render(&Document { title: "What can be measured here".into(), sections }),
+        None,
+    )?;
+
+    ensure!(!rig.arms.is_empty(), "no runtime can be measured");
+    ensure!(
+        !args.strict || rig.not_measured.is_empty(),
+        "--strict: not everything can be measured"
+    );
+    if args.verify_memory {
+        if let Some((reason, fix)) = rig.cannot_read_memory() {
+            anyhow::bail!("--verify-memory: {reason}; {fix}");
+        }
+        verify_memory::run(
+            &rig.session.docker,
+            &protocol.limits,
+            &rig.arms,
+            &rig.probe_image,
+            &id,
+        )?;
+    }
+    Ok(())
+}
+
+fn host(rig: &Rig) -> Vec<Block> {
+    let (host, engine) = (&rig.host, rig.session.docker.facts());
+    let line = |parts: Vec<Option<String>>| parts.into_iter().flatten().join(", ");
+    let machine = line(vec![
+        host.cpu.clone(),
+        host.cpus.map(|cpus| format!("{cpus} CPUs")),
+        host.memory_bytes.map(|bytes| Quantity::bytes(bytes).to_string()),
+        host.virtual_machine.map(|vm| if vm { "a virtual machine" } else { "bare metal" }.into()),
+    ]);
+    let system = line(vec![
+        host.os.clone(),
+        host.kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
+        host.cgroups
+            .as_ref()
+            .map(|version| format!("cgroups {version} ({} driver)", engine.cgroup_driver)),
+    ]);
+    let docker = line(vec![
+        Some(format!(
+            "{} Docker {}",
+            if engine.private { "A private" } else { "Your" },
+            engine.version
+        )),
+        Some(engine.storage_driver.clone()),
+        host.file_system.as_ref().map(|name| format!("on {name}")),
+    ]);
+    vec![Block::List(vec![machine, system, docker])]
+}
+
+fn runtimes(rig: &Rig) -> Vec<Block> {
+    let mut table = Table::new(&["Arm", "Version", "Seen", ">nproc", ">Guest memory"]);
+    let known = |value: Option<String>| value.unwrap_or_else(|| words::MISSING.into());
+    for arm in &rig.arms {
+        let unverified = if arm.identity.isolation.is_none() { "unverified: " } else { "" };
+        table.rows.push(vec![
+            arm.name.clone(),
+            known(arm.version.clone()),
+            format!("{unverified}{}", arm.identity.evidence),
+            known(arm.guest.nproc.map(|nproc| nproc.to_string())),
+            known(arm.guest.memory_bytes.map(|bytes| Quantity::bytes(bytes).to_string())),
+        ]);
+    }
+    if table.rows.is_empty() { Vec::new() } else { vec![Block::Table(table)] }
+}
+
+fn not_measured(rig: &Rig) -> Vec<Block> {
+    rig.not_measured.iter().map(|not| Block::Paragraph(not.to_string())).collect()
+}
+
+fn warnings(rig: &Rig, protocol: &Protocol) -> Result<Vec<Block>> {
+    let mut conditions = Vec::new();
+    let mut messages = Vec::new();
+    if rig.session.docker.facts().local {
+        rig.settle(protocol)?;
+        for _ in 0..LOOKS {
+            let watch = ConditionsWatch::begin(protocol.schedule.pause)?;
+            crate::interrupt::sleep(protocol.schedule.pause)?;
+            conditions.push(watch.finish());
+        }
+    }
+    let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
+    let conditions = conditions.iter().collect_vec();
+    let found =
+        analysis::host_warnings(&rig.host, &conditions, &rig.arms, today, &protocol.warnings);
+    messages.extend(found.into_iter().map(|warning| warning.message));
+    for arm in &rig.arms {
+        messages.extend(arm.start_delay.clone());
+        let uncounted = rig.cpu(&arm.name, protocol).read().err();
+        messages.extend(
+            uncounted.map(|reason| format!("cpu_time is not measured for {}: {reason}", arm.name)),
+        );
+    }
+    Ok(messages.into_iter().map(Block::Warning).collect())
 }

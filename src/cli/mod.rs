@@ -10,10 +10,12 @@ mod export;
 mod images;
 mod inspect;
 mod output;
+mod progress;
 mod protocol;
 mod replay;
 mod report;
 mod run;
+mod source;
 mod stats;
 mod verify_memory;
 
@@ -83,7 +85,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(match error {
         _ if error.is::<Interrupted>() => 130,
         _ if error.is::<GateTripped>() => 3,
-        _ if error.is::<WrongUsage>() => 2,
+        _ if error.is::<WrongUsage>() || error.is::<crate::run::UnknownName>() => 2,
         _ => 1,
     })
 }

@@ -1,6 +1,6 @@
 //! Results go to standard output or a file; everything else goes to standard error.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -11,29 +11,34 @@ use crate::text::printable;
 
 /// Writes bytes as they are. A file is replaced atomically.
 pub fn result(content: impl AsRef<[u8]>, file: Option<&Path>) -> Result<()> {
-    let content = content.as_ref();
+    stream(content.as_ref(), file)
+}
+
+/// `result`, for what is too large to hold.
+pub fn stream(mut content: impl Read, file: Option<&Path>) -> Result<()> {
     if let Some(file) = file {
         return replace(file, content).with_context(|| format!("cannot write {}", file.display()));
     }
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(content).and_then(|()| stdout.flush()) {
+    match std::io::copy(&mut content, &mut stdout).and_then(|_| stdout.flush()) {
         // `bench report table | head` is no failure.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
 }
 
-fn replace(file: &Path, content: &[u8]) -> Result<()> {
+fn replace(file: &Path, mut content: impl Read) -> Result<()> {
     // A rename would replace a device or a link, such as /dev/stdout, instead of writing to it.
     if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Ok(std::fs::write(file, content)?);
+        std::io::copy(&mut content, &mut std::fs::File::create(file)?)?;
+        return Ok(());
     }
     let folder =
         file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut temporary = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o666))
         .tempfile_in(folder)?;
-    temporary.write_all(content)?;
+    std::io::copy(&mut content, &mut temporary)?;
     temporary.persist(file)?;
     crate::caller::give(file)
 }

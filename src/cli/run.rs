@@ -1,6 +1,176 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench run`.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::engine::EngineArg;
+use super::output;
+use super::progress::{self, Display};
+use super::source::SourceArg;
+use crate::engine::{Choice, State};
+use crate::plan;
+use crate::report::{self, Format};
+use crate::run::{self, Experiment, Overrides, Rig, unfinished};
+use crate::store::{EventKind, Folder, RESULTS, Run};
+use crate::text::{count, printable, quoted};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArg,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// The new run folder [default: results/ID]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArg,
+    /// Fail if an arm or a workload cannot be measured
+    #[arg(long)]
+    strict: bool,
+    /// Print the plan, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Take the samples that an unfinished run lacks, by its own protocol
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["SourceArg", "Overrides", "out", "strict", "dry_run"])]
+    resume: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let folder = match &args.resume {
+        Some(folder) => resume(folder, args.engine)?,
+        None => {
+            let experiment = Experiment::new(args.source.open()?, &args.overrides)?;
+            experiment.warnings.iter().for_each(|warning| output::warn(warning));
+            check_arms(&experiment)?;
+            if args.dry_run {
+                return output::result(printable(&describe_plan(&experiment)?), None);
+            }
+            start(experiment, &args)?
+        }
+    };
+    let run = Run::open(&folder)?;
+    output::result(report::render(Format::Table, &run)?, None)?;
+    output::note(&format!("\nThe whole study: bench report markdown {}", shell_path(&folder)));
+    let gave_up = run.events.iter().any(|event| matches!(event.kind, EventKind::GaveUp { .. }));
+    ensure!(!(args.strict && gave_up), "--strict: an arm was given up");
+    Ok(())
+}
+
+fn check_arms(experiment: &Experiment) -> Result<()> {
+    let (baseline, arms) = (&experiment.protocol.baseline, &experiment.arms);
+    ensure!(
+        arms.iter().any(|arm| arm.name == *baseline),
+        "everything is compared with the baseline; add {baseline} to --runtimes"
+    );
+    ensure!(
+        arms.len() > 1,
+        "there is nothing to compare with the baseline, {baseline}; add another arm to --runtimes"
+    );
+    Ok(())
+}
+
+fn start(experiment: Experiment, args: &Args) -> Result<PathBuf> {
+    let (id, state) = (run::new_id(), State::open()?);
+    let out = args.out.clone().unwrap_or_else(|| Path::new(RESULTS).join(&id));
+    let _lock = state.lock(&format!("run {id} in {}", std::path::absolute(&out)?.display()))?;
+    Folder::check_unused(&out)?;
+
+    let (display, protocol) = (Display::new(), &experiment.protocol);
+    let session = args.engine.open(&experiment.arms, &state, protocol.schedule.engine_timeout)?;
+    let rig = Rig::probe(session, &state, protocol, &experiment.arms, &id, &display)?;
+    display.not_measured(&rig.not_measured);
+    let (run, folder) = run::start(experiment, &rig, id, &out, args.strict, &display)?;
+    measure(rig, &run, &folder, 1, &state, display)?;
+    Ok(out)
+}
+
+fn resume(path: &Path, mut engine: EngineArg) -> Result<PathBuf> {
+    let state = State::open()?;
+    // Before the folder is read: until then, the run itself may still be adding to it.
+    let _lock =
+        state.lock(&format!("the resumed run in {}", std::path::absolute(path)?.display()))?;
+    let run = Run::open(path)?;
+    let manifest = &run.manifest;
+    if run.is_finished() {
+        output::note(&format!("{} is finished; there is nothing to resume.", path.display()));
+        return Ok(path.to_owned());
+    }
+    ensure!(!manifest.redacted, "{} is a redacted copy; resume the original", path.display());
+    if engine.engine == Choice::Auto {
+        engine.engine = if manifest.engine.private { Choice::Private } else { Choice::System };
+    }
+
+    let measured = manifest.arms.iter().map(|arm| arm.name.clone()).collect_vec();
+    let (arms, _) = run::choose_arms(&manifest.protocol, &Folder::protocol_in(path), &measured)?;
+    let display = Display::new();
+    let session = engine.open(&arms, &state, manifest.protocol.schedule.engine_timeout)?;
+    let rig = Rig::probe(session, &state, &manifest.protocol, &arms, &manifest.id, &display)?;
+    display.not_measured(&rig.not_measured);
+    let (folder, attempt) = run::resume(&run, path, &rig, &display)?;
+    measure(rig, &run, &folder, attempt, &state, display)?;
+    Ok(path.to_owned())
+}
+
+fn measure(
+    rig: Rig,
+    run: &Run,
+    folder: &Folder,
+    attempt: u32,
+    state: &State,
+    display: Display,
+) -> Result<()> {
+    output::note(&format!("Measuring into {}.", folder.path().display()));
+    unfinished::add(state, &run.manifest.id, folder.path())?;
+    let measured = run::measure(&rig, run, folder, attempt, &display);
+    drop(display);
+    drop(rig);
+    if measured.is_err() {
+        let bench = crate::caller::bench_command();
+        output::note(&format!(
+            "The run is unfinished. Continue it with:\n  {bench} run --resume {}",
+            shell_path(folder.path())
+        ));
+    }
+    measured.and_then(|()| unfinished::remove(state, &run.manifest.id))
+}
+
+fn shell_path(path: &Path) -> String {
+    quoted(&path.to_string_lossy())
+}
+
+fn describe_plan(experiment: &Experiment) -> Result<String> {
+    let (protocol, arms) = (&experiment.protocol, experiment.arm_names());
+    let blocks = plan::blocks(protocol, &protocol.workloads, &arms);
+    let standing =
+        if experiment.registration.entries.is_empty() { "exploratory" } else { "registered" };
+    let mut text = format!("Protocol {} ({standing}): {}\n", protocol.name, protocol.question);
+    writeln!(
+        text,
+        "Arms: {} (baseline {}). Those that fail their probe will be left out.",
+        arms.join(", "),
+        protocol.baseline
+    )?;
+    for deviation in &experiment.deviations {
+        writeln!(text, "Deviation: {deviation}")?;
+    }
+    let warmups = blocks.iter().filter(|block| block.warmup).count();
+    writeln!(
+        text,
+        "{}, and {warmups} to warm up, in this order:\n",
+        count(blocks.len() - warmups, "block")
+    )?;
+    for round in blocks.chunks(arms.len()) {
+        let order = round.iter().map(|block| block.arm).join(", ");
+        writeln!(
+            text,
+            "{}, {}: {order}",
+            progress::variant(&round[0]),
+            progress::round(&round[0])
+        )?;
+    }
+    Ok(text)
 }

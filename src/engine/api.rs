@@ -69,6 +69,28 @@ pub struct ContainerSpec {
     pub auto_remove: bool,
 }
 
+impl ContainerSpec {
+    pub fn new(
+        run: &str,
+        image: &str,
+        runtime: &str,
+        limits: &Limits,
+        command: Vec<String>,
+    ) -> Self {
+        Self {
+            run: run.to_owned(),
+            image: image.to_owned(),
+            runtime: runtime.to_owned(),
+            command,
+            user: None,
+            limits: limits.clone(),
+            cgroup_parent: None,
+            volumes: BTreeMap::new(),
+            auto_remove: false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ContainerState {
     pub id: String,

@@ -210,7 +210,7 @@ impl Docker {
     }
 
     /// A refusal or a hang is the runtime's fault as long as the engine itself is well.
-    fn blame(&self, error: anyhow::Error) -> anyhow::Error {
+    pub fn blame(&self, error: anyhow::Error) -> anyhow::Error {
         let failure = match error.downcast_ref() {
             Some(Error::DockerResponseServerError { message, .. })
                 if !message.contains("no space left on device") =>

@@ -28,6 +28,8 @@ impl Daemon {
             .args(["-c", r#"read -r _ && exec "$@""#, "sh"])
             .args(command)
             .env_remove("NOTIFY_SOCKET")
+            // It would give every Kata arm the same configuration.
+            .env_remove("KATA_CONF_FILE")
             .current_dir("/")
             // A group of its own keeps Ctrl-C from it: it must outlive our containers.
             .process_group(0)

@@ -38,7 +38,8 @@ pub(super) fn entry(
     scratch: &Path,
 ) -> Result<Value, NotMeasured> {
     if arm.isolation == Isolation::Kata {
-        return Err(NotMeasured::arm(&arm.name, format!("{version}{}", scratch.display()), "KATA"));
+        let entry = crate::kata::register(arm, version, &scratch.join("kata").join(&arm.name));
+        return entry.map_err(|missing| NotMeasured::arm(&arm.name, missing.reason, missing.fix));
     }
     let program = arm.path.as_deref().unwrap_or(arm.runtime());
     if let Ok(path) = which::which(program) {

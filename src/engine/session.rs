@@ -30,6 +30,8 @@ pub struct Session {
     pub docker: Docker,
     /// For each arm, how the engine has its runtime, or why it has not.
     pub runtimes: BTreeMap<String, Result<Registered, NotMeasured>>,
+    /// Containers and volumes that an earlier `bench` had left.
+    pub swept: usize,
     _private: Option<Private>,
 }
 
@@ -39,16 +41,14 @@ impl Session {
         let private = caller::is_root().then(|| Private::claim(state)).transpose()?;
         let system = Docker::system(state, deadline);
         let (go_private, reason) = choose(choice, arms, system.as_ref().ok());
-        if let Ok(system) = &system {
-            system.sweep()?;
-        }
+        let swept = system.as_ref().map_or(Ok(0), Docker::sweep)?;
         let mut session = if go_private {
             let private = private.with_context(|| {
                 format!("the private engine needs root: {}", caller::sudo_command())
             })?;
             Self::private(private, arms, state, system.as_ref().ok().map(Docker::info), deadline)?
         } else {
-            Self::system(system?, arms, state)
+            Self::system(system?, arms, state, swept)
         };
         session.docker.facts.reason = reason;
         Ok(session)
@@ -72,7 +72,7 @@ impl Session {
         Private::data_folder(state).exists()
     }
 
-    fn system(docker: Docker, arms: &[Arm], state: &State) -> Self {
+    fn system(docker: Docker, arms: &[Arm], state: &State, swept: usize) -> Self {
         let find = |arm: &Arm| {
             runtimes::registered(docker.info(), arm).ok_or_else(|| {
                 let entry = || runtimes::entry(arm, None, &docker.facts.version, &state.folder);
@@ -83,7 +83,7 @@ impl Session {
             })
         };
         let runtimes = arms.iter().map(|arm| (arm.name.clone(), find(arm))).collect();
-        Self { docker, runtimes, _private: None }
+        Self { docker, runtimes, swept, _private: None }
     }
 
     fn private(
@@ -102,13 +102,13 @@ impl Session {
             }
         }
         let docker = private.start(state, &entries, user, deadline)?;
-        docker.sweep()?;
+        let swept = docker.sweep()?;
         let find = |arm: &Arm| match missing.get(&arm.name) {
             Some(why) => Err(why.clone()),
             None => Ok(runtimes::registered(docker.info(), arm).unwrap_or_default()),
         };
         let runtimes = arms.iter().map(|arm| (arm.name.clone(), find(arm))).collect();
-        Ok(Self { docker, runtimes, _private: Some(private) })
+        Ok(Self { docker, runtimes, swept, _private: Some(private) })
     }
 }
 

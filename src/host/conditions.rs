@@ -1,6 +1,13 @@
 //! What else the host was doing around a sample.
 
+use std::time::{Duration, Instant};
+
+use procfs::{
+    CpuPressure, Current, CurrentSI, IoPressure, KernelStats, LoadAverage, Meminfo, MemoryPressure,
+};
 use serde::{Deserialize, Serialize};
+
+use crate::interrupt::{self, Interrupted};
 
 /// `None` is unknown. Shares run from 0 to 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,4 +24,105 @@ pub struct Conditions {
     pub cpu_pressure: Option<f64>,
     pub memory_pressure: Option<f64>,
     pub io_pressure: Option<f64>,
+}
+
+/// Conditions in the making: begun before a sample, finished after it.
+pub struct ConditionsWatch {
+    before: Conditions,
+    start: Totals,
+}
+
+impl ConditionsWatch {
+    /// Does nothing for `pause`, to see what the host does by itself.
+    pub fn begin(pause: Duration) -> Result<Self, Interrupted> {
+        let earlier = Totals::read();
+        interrupt::sleep(pause)?;
+        let start = Totals::read();
+        let before = Conditions {
+            load1: LoadAverage::current()
+                .ok()
+                .map(|load| (f64::from(load.one) * 100.0).round() / 100.0),
+            busy_before: start.cpu_share(&earlier, |ticks| ticks.busy),
+            page_cache_bytes: Meminfo::current().ok().map(|memory| memory.cached + memory.buffers),
+            ..Conditions::default()
+        };
+        Ok(Self { before, start })
+    }
+
+    pub fn finish(self) -> Conditions {
+        let end = Totals::read();
+        let [cpu_pressure, memory_pressure, io_pressure] =
+            [0, 1, 2].map(|kind| end.pressure(&self.start, kind));
+        let steal = end.cpu_share(&self.start, |ticks| ticks.steal);
+        Conditions { steal, cpu_pressure, memory_pressure, io_pressure, ..self.before }
+    }
+}
+
+/// The kernel's rising counters at one moment.
+struct Totals {
+    time: Instant,
+    ticks: Option<Ticks>,
+    /// Microseconds in which some task waited for CPU, memory and I/O.
+    stalled: [Option<u64>; 3],
+}
+
+#[derive(Clone, Copy)]
+struct Ticks {
+    busy: u64,
+    steal: u64,
+    all: u64,
+}
+
+impl Totals {
+    fn read() -> Self {
+        let ticks = KernelStats::current().ok().map(|stats| {
+            let cpu = stats.total;
+            let busy =
+                cpu.user + cpu.nice + cpu.system + cpu.irq.unwrap_or(0) + cpu.softirq.unwrap_or(0);
+            let steal = cpu.steal.unwrap_or(0);
+            Ticks { busy, steal, all: busy + steal + cpu.idle + cpu.iowait.unwrap_or(0) }
+        });
+        let stalled = [
+            CpuPressure::current().ok().map(|pressure| pressure.some.total),
+            MemoryPressure::current().ok().map(|pressure| pressure.some.total),
+            IoPressure::current().ok().map(|pressure| pressure.some.total),
+        ];
+        Self { time: Instant::now(), ticks, stalled }
+    }
+
+    /// Unknown if not a single tick has passed.
+    fn cpu_share(&self, earlier: &Self, of: fn(Ticks) -> u64) -> Option<f64> {
+        let (now, then) = (self.ticks?, earlier.ticks?);
+        let all = now.all.checked_sub(then.all).filter(|all| *all > 0)?;
+        Some(of(now).checked_sub(of(then))? as f64 / all as f64)
+    }
+
+    fn pressure(&self, earlier: &Self, kind: usize) -> Option<f64> {
+        let stalled =
+            Duration::from_micros(self.stalled[kind]?.checked_sub(earlier.stalled[kind]?)?);
+        Some(stalled.div_duration_f64(self.time - earlier.time).min(1.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_are_of_the_span_and_unknown_where_a_counter_is_missing_or_still() {
+        let time = Instant::now();
+        let then = Totals {
+            time,
+            ticks: Some(Ticks { busy: 10, steal: 1, all: 100 }),
+            stalled: [Some(0), None, None],
+        };
+        let now = Totals {
+            time: time + Duration::from_secs(1),
+            ticks: Some(Ticks { busy: 60, steal: 1, all: 300 }),
+            stalled: [Some(500_000), None, None],
+        };
+        assert_eq!(now.cpu_share(&then, |ticks| ticks.busy), Some(0.25));
+        assert_eq!(now.cpu_share(&now, |ticks| ticks.busy), None);
+        assert_eq!((now.pressure(&then, 0), now.pressure(&then, 1)), (Some(0.5), None));
+    }
 }

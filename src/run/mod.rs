@@ -1,1 +1,41 @@
-//! run
+//! A run from end to end: what to measure, what can be measured, and taking the samples.
+
+mod drift;
+mod estimate;
+mod experiment;
+mod measure;
+mod probe;
+mod release;
+mod rig;
+mod settle;
+mod start;
+pub mod unfinished;
+
+use std::time::Duration;
+
+pub use experiment::{Experiment, Overrides, UnknownName, choose_arms};
+pub use measure::measure;
+pub use rig::Rig;
+pub use start::{new_id, resume, start};
+
+use crate::plan::Block;
+use crate::store::Sample;
+
+/// Whoever shows the user how a run is getting on.
+pub trait Observer: Sync {
+    fn note(&self, message: &str);
+    fn warn(&self, message: &str);
+    fn begin(&self, block: &Block, progress: Progress);
+    /// News from inside a long block.
+    fn status(&self, message: &str);
+    fn end(&self, block: &Block, samples: &[Sample]);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub done: usize,
+    pub total: usize,
+    /// In this workload, once one of its blocks has shown the pace.
+    pub time_left: Option<Duration>,
+    pub later_workloads: usize,
+}

@@ -73,6 +73,15 @@ pub struct NotMeasured {
     pub fix: Option<String>,
 }
 
+impl std::fmt::Display for NotMeasured {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what: Vec<&str> =
+            self.runtime.iter().chain(&self.workload).map(String::as_str).collect();
+        write!(f, "{}: {}.", what.join(" in "), self.reason.trim_end_matches('.'))?;
+        self.fix.iter().try_for_each(|fix| write!(f, " Fix: {fix}"))
+    }
+}
+
 impl NotMeasured {
     pub fn arm(name: &str, reason: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {

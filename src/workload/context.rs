@@ -34,17 +34,14 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn spec(&self, command: Vec<String>) -> ContainerSpec {
-        ContainerSpec {
-            run: self.run.to_owned(),
-            image: self.image.to_owned(),
-            runtime: self.arm.runtime.clone(),
+        let spec = ContainerSpec::new(
+            self.run,
+            self.image,
+            &self.arm.runtime,
+            &self.protocol.limits,
             command,
-            user: None,
-            limits: self.protocol.limits.clone(),
-            cgroup_parent: self.cpu.cgroup_parent(),
-            volumes: BTreeMap::new(),
-            auto_remove: false,
-        }
+        );
+        ContainerSpec { cgroup_parent: self.cpu.cgroup_parent(), ..spec }
     }
 
     pub fn create(&self, spec: &ContainerSpec) -> Result<Owned<'a>> {

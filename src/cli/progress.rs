@@ -1,0 +1,107 @@
+//! A progress bar on a terminal, and plain lines elsewhere.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
+
+use super::output;
+use crate::plan::Block;
+use crate::run::{Observer, Progress};
+use crate::store::{NotMeasured, Sample};
+use crate::text::{count, printable};
+
+/// The bar is drawn between samples only: a ticking one would take CPU from the timed span.
+pub struct Display(ProgressBar);
+
+impl Display {
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:16} {pos}/{len} {prefix} {wide_msg}");
+        Self(ProgressBar::no_length().with_style(style.expect("a valid template")))
+    }
+
+    pub fn not_measured(&self, all: &[NotMeasured]) {
+        all.iter().for_each(|not| self.warn(&format!("not measured: {not}")));
+    }
+
+    fn above(&self, print: impl FnOnce()) {
+        if self.0.length().is_some() { self.0.suspend(print) } else { print() }
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        if self.0.length().is_some() {
+            self.0.finish_and_clear();
+        }
+    }
+}
+
+impl Observer for Display {
+    fn note(&self, message: &str) {
+        self.above(|| output::note(message));
+    }
+
+    fn warn(&self, message: &str) {
+        self.above(|| output::warn(message));
+    }
+
+    fn begin(&self, block: &Block, progress: Progress) {
+        let (what, left) = (describe(block), time_left(progress));
+        if self.0.is_hidden() {
+            let left = if left.is_empty() { left } else { format!(" ({left})") };
+            return output::note(&format!(
+                "[{}/{}] {what}{left}",
+                progress.done + 1,
+                progress.total
+            ));
+        }
+        self.0.update(|state| {
+            state.set_len(progress.total as u64);
+            state.set_pos(progress.done as u64);
+        });
+        self.0.set_prefix(printable(&what));
+        self.0.set_message(left);
+        self.0.force_draw();
+    }
+
+    fn status(&self, message: &str) {
+        if self.0.is_hidden() {
+            output::note(&format!("  {message}"))
+        } else {
+            self.0.set_message(printable(message))
+        }
+    }
+
+    fn end(&self, block: &Block, samples: &[Sample]) {
+        for failure in samples.iter().filter_map(|sample| sample.reading.failure()) {
+            self.warn(&format!("{} failed: {}", describe(block), failure.cause));
+        }
+    }
+}
+
+pub fn variant(block: &Block) -> String {
+    let labels = block.labels.iter().map(|(key, value)| format!(" {key}={value}")).join("");
+    format!("{}{labels}", block.workload.name)
+}
+
+pub fn round(block: &Block) -> String {
+    if block.warmup {
+        format!("warm-up {}", block.round)
+    } else {
+        format!("round {}/{}", block.round, block.workload.rounds)
+    }
+}
+
+fn describe(block: &Block) -> String {
+    format!("{}, {}, {}", variant(block), block.arm, round(block))
+}
+
+fn time_left(progress: Progress) -> String {
+    let Some(left) = progress.time_left else { return String::new() };
+    let left = humantime::format_duration(Duration::from_secs(left.as_secs() + 1));
+    match progress.later_workloads {
+        0 => format!("{left} left"),
+        later => format!("{left} left, then {}", count(later, "more workload")),
+    }
+}

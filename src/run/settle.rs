@@ -1,0 +1,54 @@
+//! The untimed wait before a sample, so that it does not pay for the one before.
+
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+
+use crate::engine::EngineFacts;
+use crate::{host, interrupt};
+
+#[derive(Default)]
+pub(super) struct Settler {
+    /// `sync` cannot be given a deadline, so it runs on a thread that may outlast the wait.
+    sync: Option<JoinHandle<()>>,
+}
+
+impl Settler {
+    /// Whether the processes of `containers` and all pending writes were gone within `limit`.
+    pub(super) fn settle(&mut self, containers: &[String], limit: Duration) -> Result<bool> {
+        let start = Instant::now();
+        let wait_until = |done: &dyn Fn() -> bool| {
+            while !done() {
+                if start.elapsed() >= limit {
+                    return Ok(false);
+                }
+                interrupt::sleep(Duration::from_millis(10))?;
+            }
+            anyhow::Ok(true)
+        };
+        let gone = wait_until(&|| containers.is_empty() || host::remaining(containers) == 0)?;
+        self.sync.take_if(|sync| sync.is_finished());
+        let sync = self.sync.get_or_insert_with(|| std::thread::spawn(rustix::fs::sync));
+        Ok(wait_until(&|| sync.is_finished())? && gone)
+    }
+}
+
+pub(super) fn drop_page_cache() -> Result<()> {
+    fs_err::write("/proc/sys/vm/drop_caches", "3").context("cannot empty the page cache")
+}
+
+/// A remote engine's disk cannot be seen from here.
+pub(super) fn check_disk(engine: &EngineFacts, reserve: ByteSize) -> Result<()> {
+    // An ordinary user may not enter the engine's folder, but one above it is usually on the same disk.
+    let disk = engine.data_root.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
+    let Some(disk) = disk.filter(|_| engine.local) else { return Ok(()) };
+    let free = ByteSize(disk.f_bavail * disk.f_frsize);
+    ensure!(
+        free >= reserve,
+        "the disk under {} is full: {free} are free, and `limits.disk_reserve` is {reserve}; free some space",
+        engine.data_root.display()
+    );
+    Ok(())
+}
