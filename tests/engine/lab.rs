@@ -181,3 +181,9 @@ impl Lab {
         list(["ps", "-a"]) + &list(["volume", "ls"])
     }
 }
+
+/// The simplest workload.
+pub fn startup(rounds: u32) -> String {
+    let head = "[[workloads]]\nname = \"startup\"\nkind = \"startup\"\nimage = \"tiny\"";
+    format!("{head}\nrounds = {rounds}\ntimeout = \"60s\"\ncommand = [\"true\"]\n")
+}
