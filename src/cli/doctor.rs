@@ -136,7 +136,7 @@ fn warnings(rig: &Rig, protocol: &Protocol) -> Result<Vec<Block>> {
             conditions.push(watch.finish());
         }
     }
-    let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
+    let today = jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date();
     let conditions = conditions.iter().collect_vec();
     let found =
         analysis::host_warnings(&rig.host, &conditions, &rig.arms, today, &protocol.warnings);

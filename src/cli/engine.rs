@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::output;
 use crate::engine::{Choice, Docker, Engine, Session, State};
-use crate::protocol::{Arm, Source};
+use crate::protocol::{Arm, Protocol};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct EngineArg {
@@ -34,5 +34,5 @@ impl EngineArg {
 
 /// For commands that have no protocol of their own.
 pub fn default_deadline() -> Result<Duration> {
-    Ok(Source::shipped("default")?.protocol.schedule.engine_timeout)
+    Ok(Protocol::shipped_default()?.schedule.engine_timeout)
 }

@@ -15,6 +15,9 @@ use crate::transcript::{self, Trace};
 /// The key under which `--image` joins the protocol's images.
 const OWN_IMAGE: &str = "own-image";
 
+/// The key of `--repo` among the manifest's hashes. No workload can have this name.
+pub(super) const OWN_REPO: &str = "--repo";
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Overrides {
     /// The protocol's arms to measure, the baseline among them [default: all but the optional]
@@ -54,6 +57,8 @@ pub struct Experiment {
     pub registration: Registration,
     pub deviations: Vec<String>,
     pub traces: BTreeMap<String, Trace>,
+    /// As the manifest keeps them.
+    pub repos: BTreeMap<String, String>,
     /// What importing the traces had to say.
     pub warnings: Vec<String>,
 }
@@ -67,8 +72,14 @@ impl Experiment {
             arms: Vec::new(),
             deviations: Vec::new(),
             traces: BTreeMap::new(),
+            repos: BTreeMap::new(),
             warnings: Vec::new(),
         };
+        for (workload, repo) in repos(&experiment.source.protocol) {
+            experiment
+                .repos
+                .insert(workload.into(), protocol::tree_hash(&experiment.source.root.join(repo))?);
+        }
         experiment.choose_arms(overrides)?;
         if !overrides.trace.is_empty() {
             experiment.replay_own(overrides)?;
@@ -158,7 +169,8 @@ impl Experiment {
         self.deviations.push(format!(
             "--trace put {traces} of the user's in place of the protocol's workloads and hypotheses"
         ));
-        if overrides.repo.is_some() {
+        if let Some(repo) = &overrides.repo {
+            self.repos.insert(OWN_REPO.into(), protocol::tree_hash(repo)?);
             self.deviations.push("--repo gave the repository".into());
         }
         if let Some(reference) = &overrides.image {
@@ -226,15 +238,12 @@ pub fn choose_arms(
     Ok((arms, deviation))
 }
 
-/// The hash of each workload's `repo`.
-pub(super) fn repo_hashes(protocol: &Protocol) -> Result<BTreeMap<String, String>> {
-    let mut hashes = BTreeMap::new();
-    for workload in &protocol.workloads {
-        if let Kind::Replay(Replay { repo: Some(repo), .. }) = &workload.kind {
-            hashes.insert(workload.name.clone(), protocol::tree_hash(repo)?);
-        }
-    }
-    Ok(hashes)
+/// The workloads that have a `repo`, by name.
+pub(super) fn repos(protocol: &Protocol) -> impl Iterator<Item = (&str, &Path)> {
+    protocol.workloads.iter().filter_map(|workload| match &workload.kind {
+        Kind::Replay(replay) => Some((workload.name.as_str(), replay.repo.as_deref()?)),
+        _ => None,
+    })
 }
 
 /// Two files called `session.jsonl` are two traces, and are never pooled.

@@ -52,7 +52,7 @@ impl Prober<'_> {
 
     fn observe(&mut self, arm: &Arm, registered: &Registered) -> Result<Probed> {
         let docker = self.docker;
-        let command = vec![runner::PATH.into(), "probe".into()];
+        let command = runner::command(&["probe"]);
         let mut spec =
             ContainerSpec::new(self.run, self.image, arm.runtime(), self.limits, command);
         spec.cgroup_parent = self.cpu.cgroup_parent();

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::experiment::repo_hashes;
+use super::experiment::{OWN_REPO, repos};
 use super::{Experiment, Observer, Rig, drift};
 use crate::engine::Engine;
-use crate::protocol::{Arm, PageCache, Protocol, Source};
+use crate::protocol::{Arm, PageCache, Protocol, Source, tree_hash};
 use crate::store::{ArmFacts, EventKind, FORMAT, Folder, Manifest, Run};
 use crate::{caller, image, plan};
 
@@ -28,7 +28,7 @@ pub fn start(
     strict: bool,
     observer: &dyn Observer,
 ) -> Result<(Run, Folder)> {
-    let Experiment { source, protocol, arms, registration, mut deviations, traces, .. } =
+    let Experiment { source, protocol, arms, registration, mut deviations, traces, repos, .. } =
         experiment;
     ensure!(
         !strict || rig.not_measured.is_empty(),
@@ -43,7 +43,7 @@ pub fn start(
         id,
         bench_version: env!("CARGO_PKG_VERSION").into(),
         started: Timestamp::now(),
-        protocol_hash: source.hash()?,
+        protocol_hash: source.hash_with(&repos)?,
         registration,
         deviations,
         host: rig.host.clone(),
@@ -51,7 +51,7 @@ pub fn start(
         arms: with_control(&protocol, &rig.arms),
         not_measured: rig.not_measured.clone(),
         images: BTreeMap::new(),
-        repos: repo_hashes(&protocol)?,
+        repos,
         planned: 0,
         redacted: false,
         protocol,
@@ -83,10 +83,13 @@ pub fn resume(run: &Run, path: &Path, rig: &Rig, observer: &dyn Observer) -> Res
         host: rig.host.clone(),
         engine: rig.session.docker.facts().clone(),
         arms: with_control(&then.protocol, &rig.arms),
-        protocol_hash: source.hash()?,
-        repos: repo_hashes(&then.protocol)?,
+        protocol_hash: source.hash_with(&then.repos)?,
         ..then.clone()
     };
+    for (workload, repo) in repos(&then.protocol) {
+        let key = if then.repos.contains_key(OWN_REPO) { OWN_REPO } else { workload };
+        now.repos.insert(key.into(), tree_hash(repo)?);
+    }
     // Before the images too, which may take minutes to build.
     refuse_changes(then, &now)?;
     now.images = images(then, &source.root, rig, observer)?;

@@ -31,7 +31,7 @@ pub struct Manifest {
     pub not_measured: Vec<NotMeasured>,
     /// Image ids, by the protocol's name for the image.
     pub images: BTreeMap<String, String>,
-    /// The hash of each `repo`, by workload.
+    /// The hash of each `repo` in the protocol as written, by workload, and that of `--repo`.
     pub repos: BTreeMap<String, String>,
     /// Blocks in the plan, without warm-up.
     pub planned: usize,

@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use sandbox_bench::engine::{Choice, Docker, Lock, Session, State};
+use sandbox_bench::engine::{Choice, Docker, Engine, Lock, Session, State};
+use sandbox_bench::host::CpuMeter;
 use sandbox_bench::protocol::Arm;
 use sandbox_bench::store::Run;
 use tempfile::TempDir;
@@ -45,7 +46,7 @@ path = "false"
 optional = true
 "#;
 
-static SESSION: Mutex<Option<(Session, Lock)>> = Mutex::new(None);
+static SESSION: Mutex<Option<(CpuMeter, Session, Lock)>> = Mutex::new(None);
 
 static ADDRESS: LazyLock<String> = LazyLock::new(|| {
     #[derive(serde::Deserialize)]
@@ -63,7 +64,9 @@ static ADDRESS: LazyLock<String> = LazyLock::new(|| {
         .expect("these tests need root and Docker");
     let address = session.docker.address().to_owned();
     let found = session.runtimes.values().all(Result::is_ok);
-    *SESSION.lock().unwrap() = Some((session, lock));
+    // It gives containerd a cgroup of its own, as systemd would.
+    let meter = CpuMeter::new(session.docker.facts(), &state.owner);
+    *SESSION.lock().unwrap() = Some((meter, session, lock));
     // SAFETY: `stop` is a plain function that lives as long as the program.
     unsafe { libc::atexit(stop) };
     assert!(found, "these tests need runsc");
@@ -92,8 +95,8 @@ fn import_image(address: &str) {
         return;
     }
     let script = r#"mkdir -p root/bin root/tmp root/etc root/root && chmod 1777 root/tmp
-        cp /bin/busybox root/bin/
-        for name in $(/bin/busybox --list); do [ -e "root/bin/$name" ] || ln -s busybox "root/bin/$name"; done
+        cp "$(command -v busybox)" root/bin/
+        for name in $(busybox --list); do [ -e "root/bin/$name" ] || ln -s busybox "root/bin/$name"; done
         tar -C root -c . | docker import - "$0""#;
     let folder = tempfile::tempdir().unwrap();
     exits(

@@ -22,21 +22,38 @@ fn startup_is_interleaved_warmed_up_and_timed_in_phases() {
     let ran = exits(0, &mut lab.run_command(&["--runtimes", "runc,runsc"]));
     assert_has(&ran.stdout, "xploratory");
     let run = lab.stored();
-    assert_eq!(run.samples.iter().map(|sample| sample.warmup).collect_vec(), [[true; 3], [false; 3], [false; 3]].concat());
+    assert_eq!(
+        run.samples.iter().map(|sample| sample.warmup).collect_vec(),
+        [[true; 3], [false; 3], [false; 3]].concat()
+    );
     for round in run.samples.chunks(3) {
         assert_has(&plan, &round.iter().map(|sample| &sample.arm).join(", "));
     }
     for sample in &run.samples {
         let value = |metric| sample.reading.value(metric).unwrap();
-        let phases: f64 = ["create_time", "start_time", "wait_time", "remove_time"].map(value).iter().sum();
-        assert!((phases - value("host_time")).abs() < 1e-6 && value("cpu_time") > 0.0, "{sample:?}");
+        let phases: f64 =
+            ["create_time", "start_time", "wait_time", "remove_time"].map(value).iter().sum();
+        assert!(
+            (phases - value("host_time")).abs() < 1e-6 && value("cpu_time") > 0.0,
+            "{sample:?}"
+        );
         assert_eq!(sample.image, run.manifest.images["tiny"]);
         assert!(sample.host.load1.is_some() && sample.host.page_cache_bytes > Some(0));
     }
     let gvisor = &run.manifest.arms[1];
-    assert!(gvisor.released.is_some() && gvisor.guest.nproc > Some(0) && gvisor.identity.variant.is_some(), "{gvisor:?}");
+    assert!(
+        gvisor.released.is_some()
+            && gvisor.guest.nproc > Some(0)
+            && gvisor.identity.variant.is_some(),
+        "{gvisor:?}"
+    );
     let json = lab.report("json").json();
-    let row = json["comparisons"].as_array().unwrap().iter().find(|row| row["runtime"] == "runsc").unwrap();
+    let row = json["comparisons"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["runtime"] == "runsc")
+        .unwrap();
     assert_eq!((&row["n"], &row["verdict"]), (&2.into(), &"too-few-samples".into()));
     assert_eq!(lab.leftovers(), "");
 
@@ -49,7 +66,8 @@ fn startup_is_interleaved_warmed_up_and_timed_in_phases() {
 #[test]
 fn arms_that_cannot_start_or_are_not_what_they_claim_are_explained_and_the_others_go_on() {
     let impostor = "[[arms]]\nname = \"impostor\"\nisolation = \"gvisor\"\nruntime = \"io.containerd.runc.v2\"\n";
-    let absent = "[[arms]]\nname = \"absent\"\nisolation = \"namespaces\"\npath = \"no-such-runtime\"\n";
+    let absent =
+        "[[arms]]\nname = \"absent\"\nisolation = \"namespaces\"\npath = \"no-such-runtime\"\n";
     let lab = Lab::new(&format!("{impostor}{absent}{}", startup(1)));
     let all = ["--runtimes", "runc,runsc,broken,impostor,absent", "--engine", "system"];
 
@@ -59,9 +77,15 @@ fn arms_that_cannot_start_or_are_not_what_they_claim_are_explained_and_the_other
     assert!(!lab.path("out").exists());
 
     let run = lab.run(&all);
-    assert_eq!(run.samples.iter().map(|sample| &sample.arm).sorted().collect_vec(), ["runc", "runsc"]);
+    assert_eq!(
+        run.samples.iter().map(|sample| &sample.arm).sorted().collect_vec(),
+        ["runc", "runsc"]
+    );
     let missing = &run.manifest.not_measured;
-    assert_eq!(missing.iter().flat_map(|not| &not.runtime).collect_vec(), ["broken", "impostor", "absent"]);
+    assert_eq!(
+        missing.iter().flat_map(|not| &not.runtime).collect_vec(),
+        ["broken", "impostor", "absent"]
+    );
     assert_has(&missing[0].reason, "did not start");
     assert_has(&missing[2].reason, "no-such-runtime is not installed");
     let doctor = exits(0, lab.bench(&["doctor"]).args(all)).stdout.split_whitespace().join(" ");
@@ -75,7 +99,10 @@ fn a_baseline_that_cannot_start_stops_the_run() {
     let lab = Lab::new(&startup(1));
     lab.edit("baseline = \"runc\"", "baseline = \"broken\"");
     lab.edit("path = \"false\"\noptional = true", "path = \"false\"");
-    assert_has(&exits(1, &mut lab.run_command(&[])).stderr, "the baseline, broken, cannot be measured");
+    assert_has(
+        &exits(1, &mut lab.run_command(&[])).stderr,
+        "the baseline, broken, cannot be measured",
+    );
 }
 
 #[test]
@@ -88,8 +115,15 @@ fn an_arm_that_fails_again_and_again_is_given_up() {
         let samples = run.samples.iter().filter(|sample| sample.arm == arm);
         samples.map(|sample| sample.reading.failure().map(|failure| failure.kind)).collect_vec()
     };
-    assert_eq!((outcomes("runc"), outcomes("runsc")), (vec![None; 4], vec![Some(FailureKind::Exit); 2]));
-    assert!(run.events.iter().any(|event| matches!(&event.kind, EventKind::GaveUp { arm, .. } if arm == "runsc")));
+    assert_eq!(
+        (outcomes("runc"), outcomes("runsc")),
+        (vec![None; 4], vec![Some(FailureKind::Exit); 2])
+    );
+    assert!(
+        run.events
+            .iter()
+            .any(|event| matches!(&event.kind, EventKind::GaveUp { arm, .. } if arm == "runsc"))
+    );
     assert!(run.is_finished());
     assert_has(&lab.report("markdown").stdout, "2 failures in a row");
 }
@@ -110,8 +144,12 @@ fn a_cold_page_cache_is_announced_and_emptied() {
 #[test]
 fn under_sudo_the_run_folder_belongs_to_the_caller() {
     let lab = Lab::new(&startup(1));
-    exits(0, lab.bench(&["run"]).env("SUDO_UID", NOBODY.to_string()).env("SUDO_GID", NOBODY.to_string()));
-    let entries = walkdir::WalkDir::new(lab.path("results")).into_iter().map(Result::unwrap).collect_vec();
+    exits(
+        0,
+        lab.bench(&["run"]).env("SUDO_UID", NOBODY.to_string()).env("SUDO_GID", NOBODY.to_string()),
+    );
+    let entries =
+        walkdir::WalkDir::new(lab.path("results")).into_iter().map(Result::unwrap).collect_vec();
     assert!(entries.iter().any(|entry| entry.file_name() == "samples.jsonl"));
     assert!(entries.iter().all(|entry| entry.metadata().unwrap().uid() == NOBODY));
     assert_has(&exits(0, &mut lab.bench(&["report", "table"])).stdout, "runsc");
@@ -120,48 +158,73 @@ fn under_sudo_the_run_folder_belongs_to_the_caller() {
 #[test]
 fn an_ordinary_user_measures_time_and_is_told_what_needs_root() {
     let unregistered = "[[arms]]\nname = \"mine\"\nisolation = \"gvisor\"\npath = \"runsc\"\nargs = [\"--network=none\"]\n";
-    let idle = "[[workloads]]\nname = \"idle-memory\"\nkind = \"idle\"\nimage = \"tiny\"\nrounds = 1\n";
+    let idle =
+        "[[workloads]]\nname = \"idle-memory\"\nkind = \"idle\"\nimage = \"tiny\"\nrounds = 1\n";
     let lab = Lab::new(&format!("{unregistered}{}{idle}", startup(1)));
     std::fs::set_permissions(lab.path(""), PermissionsExt::from_mode(0o777)).unwrap();
     // The build folder may be closed to other users. The group is that of the engine's socket.
     exits(0, Command::new("cp").arg(env!("CARGO_BIN_EXE_bench")).arg(lab.path("bench")));
     let as_user = |args: &[&str]| {
         let mut command = Command::new("setpriv");
-        command.args(["--reuid", &NOBODY.to_string(), "--regid=0", "--clear-groups", "./bench"]).args(args);
-        command.current_dir(lab.path("")).env("DOCKER_HOST", lab::address()).env("BENCH_STATE_DIR", lab.path("state"));
+        command
+            .args(["--reuid", &NOBODY.to_string(), "--regid=0", "--clear-groups", "./bench"])
+            .args(args);
+        command
+            .current_dir(lab.path(""))
+            .env("DOCKER_HOST", lab::address())
+            .env("BENCH_STATE_DIR", lab.path("state"));
         command
     };
-    assert_has(&exits(1, &mut as_user(&["run", "--engine", "private"])).stderr, "needs root: sudo /");
+    assert_has(
+        &exits(1, &mut as_user(&["run", "--engine", "private"])).stderr,
+        "needs root: sudo /",
+    );
     let stderr = exits(0, &mut as_user(&["run", "--out", "out"])).stderr;
     let before_measuring = &stderr[..stderr.find("[1/").unwrap()];
     assert_has(before_measuring, "idle-memory: ");
     assert_has(before_measuring, "bench run --out out`");
     assert_has(before_measuring, r#"{"runtimes":{"mine":{"path":"#);
     let run = lab.stored();
-    assert!(run.is_finished() && run.samples.iter().all(|sample| sample.reading.value("host_time").is_some()));
+    assert!(
+        run.is_finished()
+            && run.samples.iter().all(|sample| sample.reading.value("host_time").is_some())
+    );
     assert_eq!(run.samples.len(), 2);
 }
 
 #[test]
 fn an_engine_behind_a_forwarded_socket_gets_no_figures_of_this_host() {
-    let idle = "[[workloads]]\nname = \"idle-memory\"\nkind = \"idle\"\nimage = \"tiny\"\nrounds = 1\n";
+    let idle =
+        "[[workloads]]\nname = \"idle-memory\"\nkind = \"idle\"\nimage = \"tiny\"\nrounds = 1\n";
     let lab = Lab::new(&format!("{}{idle}", startup(1)));
     let listener = std::os::unix::net::UnixListener::bind(lab.path("forwarded.sock")).unwrap();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let engine = std::os::unix::net::UnixStream::connect(lab::address().trim_start_matches("unix://")).unwrap();
+            let engine = std::os::unix::net::UnixStream::connect(
+                lab::address().trim_start_matches("unix://"),
+            )
+            .unwrap();
             for (from, to) in [(&client, &engine), (&engine, &client)] {
                 let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to).and(to.shutdown(std::net::Shutdown::Write)));
+                std::thread::spawn(move || {
+                    std::io::copy(&mut from, &mut to).and(to.shutdown(std::net::Shutdown::Write))
+                });
             }
         }
     });
-    exits(0, lab.run_command(&[]).env("DOCKER_HOST", format!("unix://{}", lab.path("forwarded.sock").display())));
+    exits(
+        0,
+        lab.run_command(&[])
+            .env("DOCKER_HOST", format!("unix://{}", lab.path("forwarded.sock").display())),
+    );
     let run = lab.stored();
     assert_eq!(run.manifest.not_measured[0].workload.as_deref(), Some("idle-memory"));
     assert!(run.manifest.arms.iter().all(|arm| arm.identity.isolation.is_none()));
     assert_eq!(run.samples.len(), 2);
     for sample in &run.samples {
-        assert!(sample.reading.unmeasured.contains_key("cpu_time") && sample.host.load1.is_none(), "{sample:?}");
+        assert!(
+            sample.reading.unmeasured.contains_key("cpu_time") && sample.host.load1.is_none(),
+            "{sample:?}"
+        );
     }
 }

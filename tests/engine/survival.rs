@@ -38,7 +38,11 @@ impl<'a> Running<'a> {
         let (before, start) = (samples(lab).len(), Instant::now());
         let mut running = Self::spawn(lab, command);
         while samples(lab).len() <= before {
-            assert!(running.0.try_wait().unwrap().is_none() && start.elapsed().as_secs() < 180, "{}", running.log());
+            assert!(
+                running.0.try_wait().unwrap().is_none() && start.elapsed().as_secs() < 180,
+                "{}",
+                running.log()
+            );
             std::thread::sleep(Duration::from_millis(10));
         }
         running
@@ -77,7 +81,8 @@ impl Drop for Running<'_> {
 /// Signals a daemon of this lab's private engine.
 fn signal_daemon(lab: &Lab, program: &str, signal: Signal) {
     let record = std::fs::read(lab.path(&format!("state/engine/{program}.process"))).unwrap();
-    let pid = serde_json::from_slice::<serde_json::Value>(&record).unwrap()["pid"].as_i64().unwrap();
+    let pid =
+        serde_json::from_slice::<serde_json::Value>(&record).unwrap()["pid"].as_i64().unwrap();
     kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).unwrap();
 }
 
@@ -89,7 +94,12 @@ fn assert_nothing_left(lab: &Lab) {
         for file in ["cmdline", "cgroup"] {
             let text = std::fs::read(format!("/proc/{}/{file}", process.pid)).unwrap_or_default();
             let alive = process.stat().is_ok_and(|stat| stat.state != 'Z');
-            assert!(!(alive && ours(&String::from_utf8_lossy(&text))), "{} runs: {:?}", process.pid, process.cmdline());
+            assert!(
+                !(alive && ours(&String::from_utf8_lossy(&text))),
+                "{} runs: {:?}",
+                process.pid,
+                process.cmdline()
+            );
         }
     }
     assert!(!ours(&std::fs::read_to_string("/proc/self/mountinfo").unwrap()));
@@ -105,9 +115,16 @@ fn assert_completes(lab: &Lab, rounds: usize) -> Run {
     exits(0, &mut lab.bench(RESUME));
     assert!(samples(lab).starts_with(&before[..before.rfind('\n').map_or(0, |end| end + 1)]));
     let run = lab.stored();
-    let taken = run.samples.iter().filter(|sample| !sample.warmup).map(|sample| (&sample.arm, sample.round));
+    let taken = run
+        .samples
+        .iter()
+        .filter(|sample| !sample.warmup)
+        .map(|sample| (&sample.arm, sample.round));
     assert_eq!((taken.clone().count(), taken.unique().count()), (2 * rounds, 2 * rounds));
-    assert!(run.is_finished() && run.samples.iter().all(|sample| sample.reading.failure().is_none()), "{run:?}");
+    assert!(
+        run.is_finished() && run.samples.iter().all(|sample| sample.reading.failure().is_none()),
+        "{run:?}"
+    );
     assert_nothing_left(lab);
     run
 }
@@ -120,13 +137,21 @@ fn kills_at_random_moments_lose_nothing_and_repeat_nothing() {
         let show = "ip route; ip -o link show docker0; cat /proc/sys/net/ipv4/ip_forward /proc/sys/net/ipv6/conf/all/forwarding";
         exits(0, Command::new("sh").args(["-c", show])).stdout
     };
-    let (lab, before, mut random) = (Lab::new(&startup((3 * kills).try_into().unwrap())), network(), Random::new(17));
+    let (lab, before, mut random) =
+        (Lab::new(&startup((3 * kills).try_into().unwrap())), network(), Random::new(17));
     Running::measuring(&lab, lab.run_command(PRIVATE)).kill();
     for kill in 1..kills {
         let stored = samples(&lab);
         // Every other kill falls while it is still ending the old engine, starting one or probing.
-        let running = if kill % 2 == 0 { Running::measuring } else { Running::spawn }(&lab, lab.bench(RESUME));
-        std::thread::sleep(Duration::from_millis(random.below(if kill % 2 == 0 { 1000 } else { 2000 }) as u64));
+        let running = if kill % 2 == 0 { Running::measuring } else { Running::spawn }(
+            &lab,
+            lab.bench(RESUME),
+        );
+        std::thread::sleep(Duration::from_millis(random.below(if kill % 2 == 0 {
+            1000
+        } else {
+            2000
+        }) as u64));
         running.kill();
         assert!(samples(&lab).starts_with(&stored));
     }
@@ -139,7 +164,9 @@ fn kills_at_random_moments_lose_nothing_and_repeat_nothing() {
 fn an_interrupt_cleans_up_and_a_resume_warms_up_again_past_a_torn_line() {
     let lab = sleepy(3);
     lab.edit("warmup_rounds = 0", "warmup_rounds = 1");
-    for (signal, command) in [(Signal::INT, lab.run_command(PRIVATE)), (Signal::TERM, lab.bench(RESUME))] {
+    for (signal, command) in
+        [(Signal::INT, lab.run_command(PRIVATE)), (Signal::TERM, lab.bench(RESUME))]
+    {
         let running = Running::measuring(&lab, command);
         running.signal(signal);
         running.stops(130);
@@ -148,8 +175,18 @@ fn an_interrupt_cleans_up_and_a_resume_warms_up_again_past_a_torn_line() {
     assert_has(&lab.report("markdown").stdout.to_lowercase(), "unfinished");
     lab.write("out/samples.jsonl", &format!("{}{{\"workload\":\"sta", samples(&lab)));
     let run = assert_completes(&lab, 3);
-    assert_eq!(run.samples.iter().filter(|sample| sample.attempt == 3).take_while(|sample| sample.warmup).count(), 2);
-    assert_eq!(run.events.iter().filter(|event| matches!(event.kind, EventKind::Resumed { .. })).count(), 2);
+    assert_eq!(
+        run.samples
+            .iter()
+            .filter(|sample| sample.attempt == 3)
+            .take_while(|sample| sample.warmup)
+            .count(),
+        2
+    );
+    assert_eq!(
+        run.events.iter().filter(|event| matches!(event.kind, EventKind::Resumed { .. })).count(),
+        2
+    );
     assert_has(&lab.report("markdown").stdout, "resumed");
 }
 
@@ -159,7 +196,9 @@ fn an_engine_that_dies_or_hangs_stops_the_run_and_fails_no_sample() {
     lab.edit("engine_timeout = \"120s\"", "engine_timeout = \"15s\"");
     lab.edit("timeout = \"60s\"", "timeout = \"10s\"");
     let mut command = lab.run_command(PRIVATE);
-    for (program, signal) in [("dockerd", Signal::KILL), ("containerd", Signal::KILL), ("dockerd", Signal::STOP)] {
+    for (program, signal) in
+        [("dockerd", Signal::KILL), ("containerd", Signal::KILL), ("dockerd", Signal::STOP)]
+    {
         let running = Running::measuring(&lab, std::mem::replace(&mut command, lab.bench(RESUME)));
         std::thread::sleep(Duration::from_millis(600));
         signal_daemon(&lab, program, signal);
@@ -175,7 +214,12 @@ struct SmallDisk<'a>(&'a Path);
 impl<'a> SmallDisk<'a> {
     fn mount(path: &'a Path, size: &str) -> Self {
         std::fs::create_dir_all(path).unwrap();
-        exits(0, Command::new("mount").args(["-t", "tmpfs", "-o", &format!("size={size}"), "small"]).arg(path));
+        exits(
+            0,
+            Command::new("mount")
+                .args(["-t", "tmpfs", "-o", &format!("size={size}"), "small"])
+                .arg(path),
+        );
         Self(path)
     }
 
@@ -219,7 +263,10 @@ fn a_full_disk_under_the_engine_is_not_held_against_an_arm() {
     assert!(log.contains("is full") || log.contains("no space left"), "{log}");
     disk.empty();
     let out = exits(0, &mut lab.bench(RESUME));
-    assert!(lab.stored().samples.iter().all(|sample| sample.reading.failure().is_none()), "{out:?}");
+    assert!(
+        lab.stored().samples.iter().all(|sample| sample.reading.failure().is_none()),
+        "{out:?}"
+    );
     assert_eq!(lab.stored().samples.len(), 4);
 }
 
@@ -245,7 +292,12 @@ fn a_resume_refuses_another_host_runtime_image_or_protocol() {
     let (manifest, stored) = (lab.stored().manifest, samples(&lab));
     for (file, old, new, complaint) in [
         ("manifest.json", manifest.host.kernel.as_deref().unwrap(), "2.6", "kernel was 2.6"),
-        ("manifest.json", manifest.arms[1].version.as_deref().unwrap(), "v0", "version of runsc was v0"),
+        (
+            "manifest.json",
+            manifest.arms[1].version.as_deref().unwrap(),
+            "v0",
+            "version of runsc was v0",
+        ),
         ("manifest.json", &manifest.images["tiny"], "sha256:0", "image tiny was sha256:0"),
         ("protocol/protocol.toml", "rounds = 50", "rounds = 5", "protocol"),
     ] {
@@ -264,7 +316,8 @@ fn clean_removes_only_what_is_ours_and_spares_an_unfinished_runs_images() {
     let lab = Lab::new(&startup(1).replace("[\"true\"]", "[\"sleep\", \"3\"]"));
     // An image of its own, or it would be the one that the other tests have cached.
     let own = format!("bench-test:{}", lab.state().owner);
-    let theirs = exits(0, &mut lab::docker(&["create", "--network=none", lab::IMAGE, "true"])).stdout;
+    let theirs =
+        exits(0, &mut lab::docker(&["create", "--network=none", lab::IMAGE, "true"])).stdout;
     exits(0, &mut lab::docker(&["commit", theirs.trim(), &own]));
     lab.edit(lab::IMAGE, &own);
     let running = Running::measuring(&lab, lab.run_command(&[]));
