@@ -151,7 +151,7 @@ fn under_sudo_the_run_folder_belongs_to_the_caller() {
     let entries =
         walkdir::WalkDir::new(lab.path("results")).into_iter().map(Result::unwrap).collect_vec();
     assert!(entries.iter().any(|entry| entry.file_name() == "samples.jsonl"));
-    assert!(entries.iter().all(|entry| entry.metadata().unwrap().uid() == NOBODY));
+    assert!(entries.iter().all(|entry| entry.path().metadata().unwrap().uid() == NOBODY));
     assert_has(&exits(0, &mut lab.bench(&["report", "table"])).stdout, "runsc");
 }
 
