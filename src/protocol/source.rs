@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -125,12 +125,21 @@ impl Source {
 
     /// Everything referred to but a `repo`, by its path from the root.
     pub(super) fn input_files(&self) -> Result<BTreeMap<PathBuf, Node>> {
+        let mut inputs = self.protocol.inputs();
+        inputs.retain(|input| input.role != Role::Repo);
+        // Outer folders first, so that a link in one is known before a path goes through it.
+        inputs.sort_by_cached_key(|input| plain(input.path));
         let mut files = BTreeMap::new();
-        for input in self.protocol.inputs().iter().filter(|input| input.role != Role::Repo) {
-            let nodes = walk(&self.root.join(input.path), MAX_INPUT_FILES).with_context(|| {
-                format!("{} refers to {}", self.document.name, input.path.display())
-            })?;
+        for input in inputs {
+            let refuse = |message| self.document.error(vec![Problem::new(&input.at, message)]);
             let top = plain(input.path);
+            if let Some(link) = top.ancestors().find(|at| files.get(*at).is_some_and(Node::is_link))
+            {
+                let link = link.display();
+                return Err(refuse(format!("{link} is copied as a link; name what it leads to")));
+            }
+            let nodes = walk(&self.root.join(&top), MAX_INPUT_FILES)
+                .map_err(|error| refuse(format!("{error:#}")))?;
             files.extend(nodes.into_iter().map(|node| (node.under(&top), node)));
         }
         Ok(files)

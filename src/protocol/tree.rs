@@ -50,10 +50,10 @@ pub fn walk(top: &Path, limit: usize) -> Result<Vec<Node>> {
 impl Node {
     /// `file:`, `executable:` or `link:` and a SHA-256. As in git, a folder itself has none.
     pub fn digest(&self) -> Result<Option<String>> {
-        if self.metadata.is_dir() {
+        if self.is_folder() {
             return Ok(None);
         }
-        if self.metadata.is_symlink() {
+        if self.is_link() {
             let target = fs_err::read_link(&self.path)?;
             return Ok(Some(format!("link:{}", sha256(target.as_os_str().as_bytes()))));
         }
@@ -71,12 +71,16 @@ impl Node {
         self.metadata.is_dir()
     }
 
+    pub fn is_link(&self) -> bool {
+        self.metadata.is_symlink()
+    }
+
     pub fn copy_to(&self, target: &Path) -> Result<()> {
         if self.is_folder() {
             return Ok(fs_err::create_dir_all(target)?);
         }
         fs_err::create_dir_all(target.parent().unwrap_or(target))?;
-        if self.metadata.is_symlink() {
+        if self.is_link() {
             fs_err::os::unix::fs::symlink(fs_err::read_link(&self.path)?, target)?;
         } else {
             fs_err::copy(&self.path, target)?;

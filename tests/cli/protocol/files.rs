@@ -7,6 +7,8 @@ use sandbox_bench::protocol::{Kind, Protocol, SHIPPED, Storage, tree_hash};
 
 use super::*;
 
+const REFERENCE: &str = include_str!("../../../docs/protocol.md");
+
 #[test]
 fn init_writes_a_commented_copy_with_the_same_hash_and_no_ledger() {
     for name in SHIPPED {
@@ -105,6 +107,25 @@ fn a_copy_leaves_the_repo_behind_and_still_opens() {
 }
 
 #[test]
+fn a_copy_never_writes_through_a_link() {
+    let (folder, copy) = (Folder::frozen(), Folder::empty());
+    let trace = folder.read("trace.json");
+    symlink(folder.path(""), folder.path("project/link")).unwrap();
+    folder.edit("\"trace.json\"", "\"project/link/trace.json\"");
+    let error = folder.open().copy_to(&copy.path(""), false).unwrap_err();
+    assert_has(&error.to_string(), "traces[1]: project/link is copied as a link");
+    assert_eq!(folder.read("trace.json"), trace);
+}
+
+#[test]
+fn the_examples_of_the_reference_are_valid() {
+    let blocks = REFERENCE.split("```toml").skip(1).filter_map(|rest| rest.split("```").next());
+    let folder = Folder::empty();
+    folder.write(FILE, format!("baseline = 'runsc-no-directfs'\n{}", String::from_iter(blocks)));
+    assert_eq!(folder.open().protocol.workloads[0].name, "sort");
+}
+
+#[test]
 fn the_reference_names_every_field() {
     fn keys(value: &serde_json::Value, found: &mut Vec<String>) {
         value.as_array().into_iter().flatten().for_each(|item| keys(item, found));
@@ -119,8 +140,7 @@ fn the_reference_names_every_field() {
     }
     let mut found = Vec::new();
     keys(&serde_json::to_value(Folder::frozen().open().protocol).unwrap(), &mut found);
-    let words: Vec<_> =
-        include_str!("../../../docs/protocol.md").split(['`', '[', ']', '.']).collect();
+    let words: Vec<_> = REFERENCE.split(['`', '[', ']', '.']).collect();
     found.retain(|key| !words.contains(&key.as_str()));
     assert_eq!(found, [""; 0]);
 }
