@@ -26,7 +26,7 @@ pub fn run(
     ensure!(!arms.is_empty(), "no runtime can run, so there is no memory to verify");
     output::note("Verifying memory takes a few minutes for each runtime. Keep the host quiet.");
 
-    let check = Check { engine, limits, image, run };
+    let check = Check { engine, limits, image, run, repeats: REPEATS };
     let titles =
         ["Runtime", ">Holds", "Fill", ">pss", ">footprint", ">Fall", ">Raw fall", "Verdict"];
     let mut table = Table::new(&titles);

@@ -43,7 +43,9 @@ pub fn recognise(argv: &[String]) -> Option<Helper<'_>> {
     let (role, place, container) = match (program(argv), hypervisor(argv)) {
         _ if is_shim(argv) => (Role::Shim, "-id", option(argv, "-id")?),
         ("runsc-sandbox" | "gvisor_sentry", _) => (Role::Sandbox, "its last argument", last()?),
-        ("runsc-gofer" | "gvisor_gofer", _) => (Role::Gofer, "its last argument", last()?),
+        ("runsc-gofer" | "gvisor_gofer", _) => {
+            (Role::Gofer, "--bundle", option(argv, "--bundle")?.rsplit('/').next()?)
+        }
         ("virtiofsd", _) => (Role::Virtiofsd, "--shared-dir", folder(argv, "--shared-dir")?),
         (_, Some("qemu" | "stratovirt")) => {
             let name = option(argv, "-name")?.split(',').next()?;
@@ -81,7 +83,7 @@ mod tests {
             ("/usr/bin/containerd-shim-runc-v2 -namespace moby -id ab", Role::Shim),
             ("runsc-sandbox --root=/r boot ab", Role::Sandbox),
             ("gvisor_sentry --root=/r boot ab", Role::Sandbox),
-            ("runsc-gofer gofer --bundle /b/ab ab", Role::Gofer),
+            ("runsc-gofer gofer --bundle=/b/ab --io-fds=6", Role::Gofer),
             ("/k/virtiofsd --shared-dir=/run/sandboxes/ab/shared", Role::Virtiofsd),
             ("/k/virtiofsd --shared-dir /run/sandboxes/ab/ro", Role::Virtiofsd),
             ("/k/qemu-system-x86_64 -name sandbox-ab,debug-threads=on", Role::Hypervisor),

@@ -1,1 +1,258 @@
+//! Attribution and identity, on the snapshots in `tests/fixtures/snapshots`.
 
+use std::path::Path;
+
+use itertools::Itertools;
+use proptest::prelude::*;
+
+use super::snapshot::{Charges, Entry, Memory, Usage};
+use super::*;
+use crate::protocol::{Arm, Isolation};
+
+const MIB: u64 = 1 << 20;
+const RUNC: &str = "real/hybrid-runc";
+const SYSTRAP: &str = "real/hybrid-gvisor-systrap";
+const QEMU: &str = "model-written/kata-rs-qemu-v2-systemd";
+
+pub fn fixture(name: &str) -> Snapshot {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/snapshots");
+    Snapshot::open(&folder.join(format!("{name}.json"))).unwrap()
+}
+
+fn roles(memory: &Attribution) -> String {
+    memory.processes.iter().filter(|process| process.counted).map(|process| process.role).join(" ")
+}
+
+fn part(memory: &Attribution, name: &str) -> Option<u64> {
+    memory.parts.iter().find(|part| part.name.contains(name)).map(|part| part.bytes)
+}
+
+fn init(snapshot: &mut Snapshot) -> &mut Entry {
+    snapshot.processes.iter_mut().find(|entry| entry.pid == snapshot.init).unwrap()
+}
+
+/// Adds a process of 1 MiB that is in none of the container's cgroups.
+fn add(snapshot: &mut Snapshot, parent: i32, started: u64, command: &str) {
+    let pid = 900_000 + i32::try_from(snapshot.processes.len()).unwrap();
+    let usage = Usage { pss: MIB, pss_anon: MIB, address_space: pid, ..Usage::default() };
+    let cmdline = command.replace("ID", &snapshot.container).split(' ').map(String::from).collect();
+    let memory = Memory::Read(usage);
+    snapshot.processes.push(Entry { pid, parent, started, cmdline, memory, ..Entry::default() });
+}
+
+#[test]
+fn the_amount_held_shows_in_the_footprint_of_every_runtime_but_not_in_gvisors_pss() {
+    for (name, expected, pss) in [
+        (RUNC, "shim workload", 261),
+        (SYSTRAP, "shim gofer sandbox stub stub stub", 29),
+        ("real/hybrid-gvisor-ptrace", "shim gofer sandbox stub stub", 29),
+    ] {
+        let memory = fixture(name).attribute();
+        assert_eq!((roles(&memory).as_str(), memory.pss.unwrap() / MIB), (expected, pss));
+        assert!((256..275).contains(&(memory.footprint.unwrap() / MIB)), "{memory:#?}");
+        assert_eq!(memory.footprint, Some(memory.parts.iter().map(|part| part.bytes).sum()));
+    }
+}
+
+#[test]
+fn an_address_space_counts_once_in_the_footprint_and_for_each_pid_in_pss() {
+    let mut snapshot = fixture(RUNC);
+    let before = snapshot.attribute();
+    let twin = Entry { pid: 900_000, threads: 0, ..init(&mut snapshot).clone() };
+    snapshot.processes.push(twin);
+    let after = snapshot.attribute();
+    assert_eq!(after.footprint, before.footprint);
+    assert_eq!((after.pss.unwrap() - before.pss.unwrap()) / MIB, 256);
+}
+
+#[test]
+fn every_kata_layout_has_its_four_processes_and_its_guest_ram_once() {
+    let layouts = ["rs-X-v2-systemd", "rs-X-v1-cgroupfs", "go-X-v2-systemd", "go-X-v2-cgroupfs"];
+    let hypervisors = [("qemu", "qemu", "qemu_back_mem"), ("clh", "cloud-hypervisor", "ch_ram")];
+    let old = ("go-X-v1-daemonised", hypervisors[0]);
+    for (layout, (short, hypervisor, ram)) in
+        itertools::iproduct!(layouts, hypervisors).chain([old])
+    {
+        let snapshot = fixture(&format!("model-written/kata-{}", layout.replace('X', short)));
+        let memory = snapshot.attribute();
+        assert_eq!(roles(&memory), "shim virtiofsd virtiofsd hypervisor", "{layout}");
+        assert_eq!((part(&memory, ram), part(&memory, "tmpfs")), (Some(200 * MIB), None));
+        // 200 of guest RAM, 42 of heaps, 1 of page tables, 16 stacks, and 1 in each v2 cgroup.
+        let v2 = snapshot.cgroups.values().filter(|one| matches!(one, Charges::V2(_))).count();
+        assert_eq!(memory.footprint, Some((243 + v2 as u64) * MIB + MIB / 4), "{layout}");
+        assert_eq!((memory.pss, memory.page_cache), (Some(282 * MIB), Some(40 * MIB)));
+        let identity = snapshot.identify(Some("6.18.1"));
+        assert_eq!(identity.isolation, Some(Isolation::Kata));
+        assert_eq!(identity.variant.as_deref(), Some(hypervisor));
+    }
+}
+
+#[test]
+fn each_runtime_is_known_by_its_processes() {
+    use Isolation::*;
+    for (name, expected, isolation, variant) in [
+        (RUNC, "shim workload", Namespaces, None),
+        (SYSTRAP, "shim gofer sandbox stub stub stub", Gvisor, Some("systrap")),
+        (
+            "model-written/gvisor-own-shim-v2-systemd",
+            "shim gofer sandbox shim",
+            Gvisor,
+            Some("kvm"),
+        ),
+        ("model-written/kata-rs-dragonball-v2-systemd", "shim", Kata, Some("dragonball")),
+        (
+            "model-written/kata-go-firecracker-v2-cgroupfs",
+            "shim hypervisor",
+            Kata,
+            Some("firecracker"),
+        ),
+    ] {
+        let snapshot = fixture(name);
+        let identity = snapshot.identify(None);
+        assert_eq!((identity.isolation, identity.variant.as_deref()), (Some(isolation), variant));
+        assert_eq!(roles(&snapshot.attribute()), expected);
+        assert!(snapshot.attribute().footprint.is_some(), "{name}");
+    }
+}
+
+#[test]
+fn ptrace_is_known_by_its_stubs_where_it_is_the_default_and_so_has_no_flag() {
+    let mut snapshot = fixture("real/hybrid-gvisor-ptrace");
+    init(&mut snapshot).cmdline.retain(|word| !word.starts_with("--platform"));
+    assert_eq!(snapshot.identify(None).variant.as_deref(), Some("ptrace"));
+}
+
+#[test]
+fn a_workload_that_runs_a_hypervisor_is_still_a_workload_on_runc() {
+    let mut snapshot = fixture(RUNC);
+    init(&mut snapshot).cmdline =
+        ["qemu-system-x86_64", "-name", "sandbox-1"].map(String::from).into();
+    assert_eq!(snapshot.identify(None).isolation, Some(Isolation::Namespaces));
+    assert_eq!(roles(&snapshot.attribute()), "shim workload");
+}
+
+#[test]
+fn an_arm_is_contradicted_by_another_runtime_or_variant_and_never_by_the_unverified() {
+    let arm = |keys: &str| toml::from_str::<Arm>(&format!("name = 'a'\n{keys}")).unwrap();
+    let clh = arm("isolation = 'kata'\nhypervisor = 'cloud-hypervisor'");
+    let ptrace = arm("isolation = 'gvisor'\nplatform = 'ptrace'");
+    let against = |name, arm| fixture(name).identify(None).contradicts(arm);
+    assert!(
+        against(QEMU, &clh)
+            .unwrap()
+            .contains("cloud-hypervisor, but the container ran on Kata with qemu")
+    );
+    assert!(against(RUNC, &ptrace).unwrap().contains("as with runc"));
+    assert!(against(SYSTRAP, &ptrace).unwrap().contains("gVisor with systrap"));
+    assert_eq!(against(SYSTRAP, &arm("isolation = 'gvisor'")), None);
+    assert_eq!(against("model-written/kata-go-clh-v2-systemd", &clh), None);
+    let unknown = fixture(RUNC).identify(Some("4.4.0"));
+    assert_eq!((unknown.isolation, unknown.contradicts(&clh)), (None, None));
+}
+
+#[test]
+fn those_who_only_mention_the_id_are_listed_and_change_no_figure() {
+    let mut snapshot = fixture(RUNC);
+    let before = snapshot.attribute();
+    for command in ["docker logs -f ID", "vim /var/lib/docker/containers/ID/hosts", "sleep 9"] {
+        add(&mut snapshot, 1, u64::MAX, command);
+    }
+    let after = snapshot.attribute();
+    assert_eq!((after.pss, after.footprint), (before.pss, before.footprint));
+    let left_out = after.processes.iter().filter(|process| !process.counted);
+    assert_eq!(left_out.map(|process| process.role).collect_vec(), [Role::Bystander; 2]);
+}
+
+#[test]
+fn a_descendant_counts_outside_the_cgroup_unless_its_parents_pid_was_reused() {
+    let mut snapshot = fixture(RUNC);
+    let (pid, started) = (snapshot.init, init(&mut snapshot).started);
+    let before = snapshot.attribute().pss.unwrap();
+    add(&mut snapshot, pid, started - 1, "older");
+    assert_eq!(snapshot.attribute().pss, Some(before));
+    add(&mut snapshot, pid, started + 1, "younger");
+    assert_eq!(snapshot.attribute().pss, Some(before + MIB));
+}
+
+#[test]
+fn an_init_pid_that_is_now_another_process_gives_no_figure_and_no_identity() {
+    let mut snapshot = fixture(RUNC);
+    let other = init(&mut snapshot);
+    (other.parent, other.cgroups) = (1, vec!["0::/user.slice".into()]);
+    let memory = snapshot.attribute();
+    assert_eq!((memory.pss, memory.footprint, roles(&memory).as_str()), (None, None, "shim"));
+    assert_eq!(snapshot.identify(None).isolation, None);
+}
+
+#[test]
+fn a_helper_that_is_dead_is_left_out_but_a_dead_init_leaves_no_figure() {
+    for dead in [Memory::Zombie, Memory::Exited] {
+        let mut snapshot = fixture(QEMU);
+        snapshot.processes[1].memory = dead.clone();
+        assert_eq!(snapshot.attribute().pss, Some(280 * MIB));
+        init(&mut snapshot).memory = dead;
+        assert_eq!(snapshot.attribute().pss, None);
+    }
+}
+
+#[test]
+fn what_is_unreadable_is_never_zero() {
+    type Damage = fn(&mut Snapshot);
+    let cases: [(Damage, bool, &str); 6] = [
+        (|s| s.processes[0].memory = Memory::Unreadable("denied".into()), false, "denied"),
+        (|s| s.errors.push("hidden".into()), false, "hidden"),
+        (|s| s.cgroups.clear(), true, "was not read"),
+        (|s| s.cgroups.values_mut().for_each(|c| *c = Charges::V2([].into())), true, "no counter"),
+        (|s| s.processes.iter_mut().for_each(|p| p.cgroups.clear()), true, "no memory cgroup"),
+        (
+            |s| {
+                init(s).memory =
+                    Memory::Read(Usage { errors: vec!["kcmp".into()], ..Usage::default() })
+            },
+            true,
+            "kcmp",
+        ),
+    ];
+    for (damage, has_pss, reason) in cases {
+        let mut snapshot = fixture(QEMU);
+        damage(&mut snapshot);
+        let memory = snapshot.attribute();
+        assert_eq!(memory.pss.is_some(), has_pss, "{reason}");
+        assert!(memory.known(memory.footprint).unwrap_err().contains(reason), "{memory:#?}");
+    }
+}
+
+#[test]
+fn guest_ram_counts_even_where_another_cgroup_was_charged_for_it() {
+    let mut snapshot = fixture(QEMU);
+    let before = snapshot.attribute().footprint;
+    let Some(Charges::V2(counters)) = snapshot.cgroups.values_mut().next() else { panic!() };
+    counters.insert("shmem".into(), 0);
+    assert_eq!(snapshot.attribute().footprint, before);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(17),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_tangle_of_parents_and_sizes_survives_its_file_and_lists_each_process_once(
+        rows in proptest::collection::vec((0..6_usize, 0..3_u64, any::<u64>()), 6)
+    ) {
+        let mut snapshot = fixture(SYSTRAP);
+        let pids = snapshot.processes.iter().map(|entry| entry.pid).collect_vec();
+        for (entry, (parent, started, size)) in snapshot.processes.iter_mut().zip(rows) {
+            (entry.parent, entry.started) = (pids[parent], started);
+            if let Memory::Read(usage) = &mut entry.memory {
+                (usage.pss, usage.pss_anon, usage.page_tables) = (size, size, size);
+            }
+        }
+        let memory = Snapshot::parse(&snapshot.to_json().unwrap()).unwrap().attribute();
+        prop_assert_eq!(memory.processes.iter().map(|process| process.pid).collect_vec(), pids);
+        prop_assert_eq!(memory, snapshot.attribute());
+    }
+}

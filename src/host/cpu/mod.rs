@@ -196,3 +196,38 @@ fn escaped(snapshot: &Snapshot, counted: &[&str]) -> Option<String> {
         outside.role
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::tests::fixture;
+
+    #[test]
+    fn a_runtime_that_leaves_the_counted_cgroups_gets_no_figure() {
+        let kata = |layout| fixture(&format!("model-written/kata-{layout}"));
+        let counted = ["/system.slice", "/docker", KATA_OVERHEAD];
+        assert_eq!(escaped(&kata("rs-qemu-v2-systemd"), &counted), None);
+        assert_eq!(escaped(&kata("go-qemu-v2-cgroupfs"), &counted), None);
+        assert!(escaped(&kata("go-qemu-v2-systemd"), &counted).unwrap().contains("hypervisor"));
+        assert!(escaped(&kata("go-qemu-v2-cgroupfs"), &counted[..2]).unwrap().contains("shim"));
+    }
+
+    #[test]
+    fn the_users_containerd_is_counted_only_in_a_cgroup_that_the_engine_has_to_itself() {
+        let process = |name: &str, parent, path: &str| Entry {
+            parent,
+            name: name.into(),
+            cmdline: vec![format!("/usr/bin/{name}")],
+            cgroups: vec![format!("0::{path}")],
+            ..Entry::default()
+        };
+        let engine = EngineFacts { pid: Some(7), ..EngineFacts::default() };
+        let find = |entries: &[Entry]| service_cgroup(&engine, entries).ok();
+        let service = "/system.slice/containerd.service";
+        assert_eq!(find(&[process("containerd", 1, service)]).as_deref(), Some(service));
+        assert_eq!(find(&[process("containerd", 7, "/own")]).as_deref(), Some("/own"));
+        assert_eq!(find(&[process("containerd", 7, "/")]), None);
+        assert_eq!(find(&[process("containerd", 7, "/own"), process("bash", 1, "/own")]), None);
+        assert_eq!(find(&[process("containerd", 9, "/k3s.service")]), None);
+    }
+}

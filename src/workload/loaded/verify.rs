@@ -89,6 +89,7 @@ pub struct Check<'a> {
     /// One that has the runner.
     pub image: &'a str,
     pub run: &'a str,
+    pub repeats: usize,
 }
 
 impl Check<'_> {
@@ -98,7 +99,7 @@ impl Check<'_> {
         {
             return Ok(Outcome::Skipped(reason));
         }
-        match (0..REPEATS).map(|_| self.repeat(runtime, case)).collect::<Result<Vec<_>>>() {
+        match (0..self.repeats).map(|_| self.repeat(runtime, case)).collect::<Result<Vec<_>>>() {
             Ok(repeats) => Ok(Outcome::Measured(Figures::median(&repeats))),
             Err(error) => Ok(Outcome::Failed(error.downcast()?)),
         }
