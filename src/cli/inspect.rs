@@ -9,7 +9,7 @@ use super::engine::EngineArg;
 use super::output;
 use crate::engine::{Choice, Engine};
 use crate::host::{self, Attribution, Part, Process, Snapshot};
-use crate::protocol::Source;
+use crate::protocol::Protocol;
 use crate::report::{Block, Document, Section, Table, terminal};
 use crate::text::shorten;
 use crate::units::Quantity;
@@ -94,7 +94,7 @@ fn document(snapshot: &Snapshot, memory: &Attribution) -> Result<Document> {
         }
     }
     if let (Some(pss), Some(footprint)) = (memory.pss, memory.footprint) {
-        let gap = Source::shipped("default")?.protocol.warnings.memory_gap;
+        let gap = Protocol::shipped_default()?.warnings.memory_gap;
         if pss.max(footprint) as f64 > pss.min(footprint) as f64 * gap {
             blocks.push(Block::Warning(format!("pss and footprint differ much: {}", if pss > footprint {
                 "pss also counts program text, and an address space once for each pid that has it."

@@ -2,7 +2,7 @@
 
 mod attribution;
 mod available;
-mod cgroup;
+pub(crate) mod cgroup;
 mod conditions;
 mod cpu;
 mod facts;

@@ -136,7 +136,7 @@ fn an_arm_is_contradicted_by_another_runtime_or_variant_and_never_by_the_unverif
     let arm = |keys: &str| toml::from_str::<Arm>(&format!("name = 'a'\n{keys}")).unwrap();
     let clh = arm("isolation = 'kata'\nhypervisor = 'cloud-hypervisor'");
     let ptrace = arm("isolation = 'gvisor'\nplatform = 'ptrace'");
-    let against = |name, arm| fixture(name).identify(None).contradicts(arm);
+    let against = |name, arm: &Arm| fixture(name).identify(None).contradicts(arm);
     assert!(
         against(QEMU, &clh)
             .unwrap()
