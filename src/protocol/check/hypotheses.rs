@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::Check;
+use crate::analysis::STEP_PREFIX;
 use crate::protocol::problem::{Problem, child};
 use crate::protocol::{Hypothesis, Kind, Protocol, Replay, Steps, Workload};
 
@@ -63,7 +64,10 @@ fn claim(check: &mut Check, hypothesis: &Hypothesis, protocol: &Protocol) {
     if let Some(workload) = protocol.workload(name) {
         // Density names its metrics and labels as it goes.
         if let Some(metrics) = metrics(&workload.kind) {
-            check.one_of("metric", "metric", &hypothesis.metric, metrics);
+            let of_steps = step_metrics(&workload.kind);
+            let known: Vec<_> =
+                metrics.iter().copied().chain(of_steps.iter().map(String::as_str)).collect();
+            check.one_of("metric", "metric", &hypothesis.metric, &known);
             labels(check, hypothesis, workload);
         }
     }
@@ -86,6 +90,18 @@ fn metrics(kind: &Kind) -> Option<&'static [&'static str]> {
         }
         Kind::Density(_) => return None,
     })
+}
+
+/// A workload's only step has no metric of its own: it is `guest_time`.
+fn step_metrics(kind: &Kind) -> Vec<String> {
+    match kind {
+        Kind::Steps(Steps { steps, concurrency, .. })
+            if steps.len() > 1 && concurrency.is_empty() =>
+        {
+            steps.iter().map(|step| format!("{STEP_PREFIX}{}", step.name)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 fn labels(check: &mut Check, hypothesis: &Hypothesis, workload: &Workload) {

@@ -125,6 +125,20 @@ fn a_path_must_lead_to_the_right_thing_inside_the_root() {
 }
 
 #[test]
+fn a_hypothesis_may_name_a_step_and_a_variant_that_exist() {
+    let folder = Folder::empty();
+    folder.exits(0, &["init"]);
+    let claim = "workload = 'small-files'\nmetric = 'step:venv'\nlabels.storage = 'volume'";
+    folder.edit("workload = \"startup\"\nmetric = \"host_time\"", claim);
+    folder.exits(0, &["check"]);
+    folder.edit("step:venv", "step:env");
+    folder.edit("'volume'", "'volumes'");
+    let error = folder.exits(1, &["check"]).stderr;
+    assert_has(&error, "nearest valid one is `step:venv`");
+    assert_has(&error, "nearest valid one is `volume`");
+}
+
+#[test]
 fn a_damaged_trace_and_a_missing_repo_fail_the_check() {
     let folder = Folder::frozen();
     folder.edit("repo = \"project\"", "repo = \"gone\"");
