@@ -103,7 +103,7 @@ pub(super) fn groups(run: &Run, workload: &Workload, samples: &[Sample]) -> Vec<
 }
 
 /// The baseline, then the others, without those that were left out of this workload.
-fn arms<'a>(run: &'a Run, workload: &Workload) -> Vec<&'a str> {
+pub(super) fn arms<'a>(run: &'a Run, workload: &Workload) -> Vec<&'a str> {
     let manifest = &run.manifest;
     let left_out = |arm: &str| {
         manifest.not_measured.iter().any(|entry| {
@@ -147,7 +147,7 @@ fn metrics<'a>(
 }
 
 /// Numbers by size, and ways of running from the fewest containers to the most.
-fn label_order(labels: &Labels) -> Vec<(Option<u64>, &str)> {
+pub(super) fn label_order(labels: &Labels) -> Vec<(Option<u64>, &str)> {
     let ways = ["one-container", "exec-per-command", "container-per-command"];
     let way = |value: &str| ways.iter().zip(0..).find(|(way, _)| **way == value).map(|(_, n)| n);
     labels.values().map(|value| (value.parse().ok().or_else(|| way(value)), &**value)).collect()

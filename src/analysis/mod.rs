@@ -105,6 +105,9 @@ impl Analysis {
             self.comparisons.extend(group.comparisons(&protocol.statistics));
             self.groups.push(group);
         }
+        for findings in self.replay.iter().filter(|findings| findings.workload == workload.name) {
+            findings.qualify(&mut self.comparisons);
+        }
         for (place, sample) in places.into_iter().zip(samples) {
             *place = sample;
         }

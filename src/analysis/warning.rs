@@ -18,6 +18,8 @@ pub enum WarningKind {
     Resampling,
     StartDelay,
     Fidelity,
+    PartialReplay,
+    LeftOut,
     // On the run.
     Busy,
     Drift,

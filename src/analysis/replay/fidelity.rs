@@ -1,0 +1,160 @@
+//! Whether the baseline did what the agent's own machine did.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
+use serde::Serialize;
+
+use super::Step;
+use super::rounds::{Rounds, last_output, usual};
+use crate::analysis::{Warning, WarningKind};
+use crate::store::StepResult;
+use crate::text::count;
+use crate::transcript::{Action, TraceStep, shown};
+
+/// A shell's exit code for a program that it cannot find.
+const NOT_FOUND: i32 = 127;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Fidelity {
+    pub commands: usize,
+    /// Commands of which the transcript says how they ended.
+    pub checked: usize,
+    pub matched: usize,
+    /// Of the other commands, those that failed here.
+    pub unchecked_failures: usize,
+    pub edits: usize,
+    pub failed_edits: usize,
+    /// How many commands wanted each.
+    pub missing_programs: BTreeMap<String, usize>,
+    pub network_failures: usize,
+    pub mismatches: Vec<Mismatch>,
+    /// If not, no verdict is given.
+    pub trusted: bool,
+}
+
+/// A step that did not go as it had for the agent.
+#[derive(Clone, Debug, Serialize)]
+pub struct Mismatch {
+    #[serde(flatten)]
+    pub step: Step,
+    pub expected: Option<i32>,
+    /// Null if it was killed at the limit.
+    pub exit_code: Option<i32>,
+    pub output: String,
+}
+
+impl Fidelity {
+    pub(super) fn of(rounds: &Rounds, required: f64) -> Self {
+        let mut fidelity = Self::default();
+        for (index, step) in rounds.trace.steps.iter().enumerate() {
+            let Some(result) = usual(&rounds.baseline_results(index)) else { continue };
+            let faithful = match step.action {
+                Action::Command { .. } => fidelity.command(step, result, || rounds.program(index)),
+                _ => fidelity.edit(result),
+            };
+            if !faithful {
+                fidelity.mismatches.push(Mismatch {
+                    step: rounds.step(index),
+                    expected: step.exit_code,
+                    exit_code: result.exit_code,
+                    output: last_output(result),
+                });
+            }
+        }
+        let enough = |good: usize, all: usize| all == 0 || good as f64 / all as f64 >= required;
+        let Self { commands, checked, matched, edits, failed_edits, .. } = fidelity;
+        fidelity.trusted = enough(matched, checked)
+            && enough(commands + failed_edits - fidelity.mismatches.len(), commands)
+            && enough(edits - failed_edits, edits);
+        fidelity
+    }
+
+    fn edit(&mut self, result: &StepResult) -> bool {
+        let applied = result.exit_code == Some(0);
+        self.edits += 1;
+        self.failed_edits += usize::from(!applied);
+        applied
+    }
+
+    fn command(&mut self, step: &TraceStep, result: &StepResult, own: impl Fn() -> String) -> bool {
+        let failed = result.exit_code != Some(0);
+        let matches = match step.exit_code {
+            Some(_) => Some(result.exit_code == step.exit_code),
+            None => step.failed.then_some(failed && result.exit_code.is_some()),
+        };
+        self.commands += 1;
+        self.checked += usize::from(matches.is_some());
+        self.matched += usize::from(matches == Some(true));
+        self.unchecked_failures += usize::from(matches.is_none() && failed);
+
+        // Even with the agent's own code, such a step failed for another reason than the agent's.
+        let missing = missing_program(&result.output)
+            .or_else(|| (result.exit_code == Some(NOT_FOUND)).then(own))
+            .filter(|_| step.exit_code != Some(NOT_FOUND));
+        let offline = missing.is_none() && failed && wants_network(&result.output);
+        self.network_failures += usize::from(offline);
+        if let Some(program) = &missing {
+            *self.missing_programs.entry(program.clone()).or_default() += 1;
+        }
+        matches != Some(false) && missing.is_none() && !offline && result.exit_code.is_some()
+    }
+
+    /// A missing test runner may be one command in twenty and most of the real time, so any warns.
+    pub(super) fn warning(&self) -> Option<Warning> {
+        let mut causes = Vec::new();
+        if !self.missing_programs.is_empty() {
+            let names = self.missing_programs.keys().join(", ");
+            causes.push(format!("The image lacks {names}: name one that has them with --image."));
+        }
+        if self.network_failures > 0 {
+            causes.push(format!(
+                "{} failed for want of a network: put what they fetch in the image, or set \
+                 limits.network in a protocol.",
+                count(self.network_failures, "command")
+            ));
+        }
+        if self.unchecked_failures * 2 > self.commands {
+            causes.push(
+                "Most commands failed, and the transcript does not say if they did for the agent."
+                    .into(),
+            );
+        }
+        if self.trusted {
+            let part = "Part of the agent's work may not have been timed.";
+            let message = format!("{part} {}", causes.join(" "));
+            return (!causes.is_empty()).then(|| WarningKind::PartialReplay.says(message));
+        }
+        if causes.is_empty() || self.failed_edits > 0 {
+            causes.push("Check that --repo is the checkout as it was when the agent began.".into());
+        }
+        Some(WarningKind::Fidelity.says(format!(
+            "This replay is not faithful, so no verdict is given: {} of {} did not go as they did \
+             for the agent. {}",
+            self.mismatches.len(),
+            count(self.commands + self.edits, "step"),
+            causes.join(" ")
+        )))
+    }
+}
+
+fn missing_program(output: &str) -> Option<String> {
+    static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+        // bash; dash and busybox; `python -m`, which unlike a failed import does not quote.
+        let pattern = r"(?mx) ([^\s:]+):\ command\ not\ found$
+            | ^\S*sh:\ (?:.*:\ )?([^\s:]+):\ not\ found$ | ^\S+:\ No\ module\ named\ ([\w.]+)$";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    let name = MISSING.captures(output)?.iter().skip(1).flatten().next()?;
+    Some(shown(name.as_str(), 30))
+}
+
+fn wants_network(output: &str) -> bool {
+    static OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?i)(could not|couldn't|unable to) resolve (host|proxy)|network (is )?unreachable|temporary failure (in name resolution|resolving)|name or service not known|EAI_AGAIN|ENOTFOUND|ENETUNREACH|failed to lookup address|dial (tcp|udp):? lookup|bad address '|UnknownHostException";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    OFFLINE.is_match(output)
+}

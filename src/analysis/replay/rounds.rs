@@ -1,0 +1,74 @@
+//! The valid samples of one trace in one way of running.
+
+use itertools::Itertools;
+
+use super::Step;
+use crate::analysis::counts;
+use crate::store::{Run, Sample, StepResult};
+use crate::transcript::{Trace, masked};
+
+const COMMAND_WIDTH: usize = 48;
+const REDACTED: &str = "(redacted)";
+
+pub struct Rounds<'a> {
+    pub run: &'a Run,
+    pub trace: &'a Trace,
+    /// Each has a result for every step.
+    samples: Vec<&'a Sample>,
+}
+
+impl<'a> Rounds<'a> {
+    /// `None` where the baseline has no valid sample: nothing can then be judged.
+    pub fn new(run: &'a Run, trace: &'a Trace, samples: &'a [&mut Sample]) -> Option<Self> {
+        let whole = |sample: &&Sample| sample.reading.steps.len() == trace.steps.len();
+        let samples = samples.iter().map(|sample| &**sample).filter(|sample| counts(sample));
+        let rounds = Self { run, trace, samples: samples.filter(whole).collect() };
+        let judged = rounds.of(rounds.baseline()).next().is_some();
+        judged.then_some(rounds)
+    }
+
+    pub fn baseline(&self) -> &'a str {
+        &self.run.manifest.protocol.baseline
+    }
+
+    pub fn of(&self, arm: &str) -> impl Iterator<Item = &'a Sample> {
+        self.samples.iter().copied().filter(move |sample| sample.arm == arm)
+    }
+
+    pub fn results(&self, arm: &str, index: usize) -> impl Iterator<Item = &'a StepResult> {
+        self.of(arm).map(move |sample| &sample.reading.steps[index])
+    }
+
+    /// The control is the baseline too.
+    pub fn baseline_results(&self, index: usize) -> Vec<&'a StepResult> {
+        let protocol = &self.run.manifest.protocol;
+        let arms = std::iter::once(self.baseline()).chain(protocol.control.as_deref());
+        arms.flat_map(|arm| self.results(arm, index)).collect()
+    }
+
+    pub fn step(&self, index: usize) -> Step {
+        let command = match self.run.manifest.redacted {
+            true => REDACTED.to_owned(),
+            false => self.trace.steps[index].action.shown(COMMAND_WIDTH),
+        };
+        Step { step: index + 1, command }
+    }
+
+    pub fn program(&self, index: usize) -> String {
+        match self.run.manifest.redacted {
+            true => REDACTED.to_owned(),
+            false => self.trace.steps[index].action.program(),
+        }
+    }
+}
+
+/// The last result with the most common exit code. Of codes that are equally common, the lowest.
+pub fn usual<'a>(results: &[&'a StepResult]) -> Option<&'a StepResult> {
+    let times = results.iter().counts_by(|result| result.exit_code);
+    let rank = |code| (times[&code], std::cmp::Reverse(code));
+    results.iter().copied().max_by_key(|result| rank(result.exit_code))
+}
+
+pub fn last_output(result: &StepResult) -> String {
+    masked(result.output.trim_end())
+}

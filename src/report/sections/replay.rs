@@ -1,9 +1,0 @@
-//! The replay sections: not built yet.
-
-use crate::analysis::Analysis;
-use crate::report::Section;
-use crate::store::Run;
-
-pub(super) fn sections(_run: &Run, _analysis: &Analysis) -> Vec<Section> {
-    Vec::new()
-}

@@ -1,0 +1,195 @@
+//! What each arm adds to a trace, and where the time goes.
+
+use super::way_name;
+use crate::analysis::Analysis;
+use crate::analysis::replay::{Cost, Findings, Loss, START_UP_SHARE};
+use crate::report::{Block, Table, words};
+use crate::store::Run;
+use crate::text::count;
+use crate::units::Unit::{Bytes, Fraction, Seconds};
+
+const PROGRAMS_LISTED: usize = 10;
+
+pub fn blocks(run: &Run, analysis: &Analysis, ways: &[Findings]) -> Vec<Block> {
+    let protocol = &run.manifest.protocol;
+    let mut blocks = Vec::new();
+    let faithful = ways.iter().find(|way| way.fidelity.trusted);
+    let sandboxes = faithful.iter().flat_map(|way| &way.costs[1..]);
+    let sandboxes: Vec<&Cost> = sandboxes.filter(|c| !protocol.is_control(&c.runtime)).collect();
+    if let Some(way) = faithful {
+        let sentences = sandboxes.iter().filter_map(|cost| headline(way, ways, cost));
+        blocks.extend(sentences.map(Block::Paragraph));
+    }
+    blocks.push(Block::Table(table(run, analysis, ways)));
+    blocks.push(Block::Paragraph(legend(run, &ways[0])));
+    let Some(way) = faithful else { return blocks };
+    for cost in sandboxes.into_iter().filter(|cost| !cost.worst_steps.is_empty()) {
+        blocks.extend(losses(&protocol.baseline, cost, &way_name(way, ways)));
+    }
+    blocks.extend(start_up(run, ways));
+    blocks
+}
+
+fn headline(way: &Findings, ways: &[Findings], cost: &Cost) -> Option<String> {
+    let (added, low, high) = (cost.added?, cost.added_low?, cost.added_high?);
+    let share = cost.added_share.zip(way.duration).map(|(share, duration)| {
+        format!(
+            ", which is {} of the {} that the agent took",
+            Fraction.of(share),
+            Seconds.of(duration)
+        )
+    });
+    let odd = way.agreement.incompatible.iter().filter(|step| step.runtime == cost.runtime).count();
+    let odd =
+        (odd > 0).then(|| format!(" It changes the result of {}: see below.", count(odd, "step")));
+    Some(format!(
+        "With {}, {} adds {} ({} to {}) to {}'s {}{}.{}",
+        way_name(way, ways),
+        cost.runtime,
+        Seconds.of(added),
+        Seconds.of(low),
+        Seconds.of(high),
+        way.costs[0].runtime,
+        words::value(way.costs[0].host_time, Seconds),
+        share.unwrap_or_default(),
+        odd.unwrap_or_default(),
+    ))
+}
+
+fn table(run: &Run, analysis: &Analysis, ways: &[Findings]) -> Table {
+    let interval = format!(">{} interval", words::confidence(&run.manifest.protocol.statistics));
+    let mut table = Table::new(&[
+        "Way", "Runtime", ">Time", ">Added", &interval, ">Share", ">Memory", "Verdict",
+    ]);
+    for way in ways {
+        for cost in &way.costs {
+            let comparison = analysis.comparisons.iter().find(|comparison| {
+                way.covers(comparison)
+                    && comparison.metric == "host_time"
+                    && comparison.runtime == cost.runtime
+            });
+            let verdict = comparison.map(|comparison| match way.fidelity.trusted {
+                true => words::verdict(comparison),
+                false => "withheld",
+            });
+            let [low, high] = [cost.added_low, cost.added_high].map(|bound| bound.map(signed));
+            let share = cost.added_share.filter(|_| way.fidelity.trusted);
+            table.rows.push(vec![
+                way_name(way, ways),
+                cost.runtime.clone(),
+                words::value(cost.host_time, Seconds),
+                cost.added.map(signed).unwrap_or_default(),
+                low.zip(high).map(|(low, high)| format!("[{low}, {high}]")).unwrap_or_default(),
+                share.map(|share| words::signed(share, Fraction)).unwrap_or_default(),
+                memory(cost),
+                verdict.unwrap_or_default().to_owned(),
+            ]);
+        }
+    }
+    table.drop_empty_columns();
+    table
+}
+
+fn signed(seconds: f64) -> String {
+    words::signed(seconds, Seconds)
+}
+
+fn memory(cost: &Cost) -> String {
+    match cost.memory.as_ref().map(|memory| (memory.footprint, memory.pss)) {
+        Some((Some(footprint), _)) => Bytes.of(footprint).to_string(),
+        Some((None, Some(pss))) => format!("{} PSS", Bytes.of(pss)),
+        _ => "not measured".to_owned(),
+    }
+}
+
+fn legend(run: &Run, way: &Findings) -> String {
+    let mut sentences = vec![format!(
+        "Time is the median on the host's clock for the trace's {}, start-up included and the \
+         agent's pauses not.",
+        count(way.steps, "step")
+    )];
+    sentences.push(match way.duration {
+        Some(_) if !way.fidelity.trusted => String::new(),
+        Some(seconds) => format!(
+            "Share is the time added as a share of the transcript's real duration, {}.",
+            Seconds.of(seconds)
+        ),
+        None => "The transcript has no time stamps, so no share of its duration is given.".into(),
+    });
+    sentences.extend(way.costs.iter().find_map(|cost| cost.memory.as_ref()).map(|memory| {
+        format!(
+            "Memory is the footprint of one idle container (workload {}): what a sandbox holds \
+             before the trace's programs add theirs.",
+            memory.workload
+        )
+    }));
+    let mut controls = way.costs.iter().filter(|c| run.manifest.protocol.is_control(&c.runtime));
+    sentences.extend(controls.next().map(|control| {
+        format!("The arm {} is the baseline run again: what it adds is noise.", control.runtime)
+    }));
+    sentences.retain(|sentence| !sentence.is_empty());
+    sentences.join(" ")
+}
+
+fn losses(baseline: &str, cost: &Cost, way: &str) -> Vec<Block> {
+    let [baseline, runtime] = [baseline, &cost.runtime].map(|arm| format!(">{arm}"));
+    let row = |first: [String; 2], loss: &Loss| {
+        let times = [loss.baseline_median, loss.median].map(|time| Seconds.of(time).to_string());
+        first.into_iter().chain(times).chain([signed(loss.added)]).collect()
+    };
+    let mut steps = Table::new(&[">Step", "Command", &baseline, &runtime, ">Added"]);
+    for loss in &cost.worst_steps {
+        steps.rows.push(row([loss.steps[0].to_string(), loss.name.clone()], loss));
+    }
+    let mut programs = Table::new(&["Program", ">Steps", &baseline, &runtime, ">Added"]);
+    let (named, others) = cost.programs.split_at(cost.programs.len().min(PROGRAMS_LISTED));
+    let rest = others.iter().cloned().reduce(|sum, loss| Loss {
+        name: format!("({} others)", others.len()),
+        steps: [sum.steps, loss.steps].concat(),
+        median: sum.median + loss.median,
+        baseline_median: sum.baseline_median + loss.baseline_median,
+        added: sum.added + loss.added,
+    });
+    for loss in named.iter().chain(&rest) {
+        programs.rows.push(row([loss.name.clone(), loss.steps.len().to_string()], loss));
+    }
+    vec![
+        Block::Heading(format!("Where {} loses most", cost.runtime)),
+        Block::Paragraph(format!(
+            "Medians inside the sandbox, with {way}. A command is booked whole to the first \
+             program in it that does work."
+        )),
+        Block::Table(steps),
+        Block::Table(programs),
+    ]
+}
+
+fn start_up(run: &Run, ways: &[Findings]) -> Vec<Block> {
+    let share = format!("{}%", START_UP_SHARE * 100.0);
+    let from = format!(">Under {share} from");
+    let mut table = Table::new(&["Way", "Runtime", ">Fixed cost", ">Per step", &from]);
+    for way in ways.iter().filter(|way| way.fidelity.trusted) {
+        for cost in way.costs.iter().filter(|c| !run.manifest.protocol.is_control(&c.runtime)) {
+            let Some(commands) = cost.break_even_commands else { continue };
+            table.rows.push(vec![
+                way_name(way, ways),
+                cost.runtime.clone(),
+                words::value(cost.fixed_time, Seconds),
+                words::value(cost.step_time, Seconds),
+                count(usize::try_from(commands).unwrap_or(usize::MAX), "command"),
+            ]);
+        }
+    }
+    if table.rows.is_empty() {
+        return Vec::new();
+    }
+    vec![
+        Block::Heading("When start-up stops mattering (derived)".to_owned()),
+        Block::Paragraph(format!(
+            "The number of commands from which starting and removing the container is under \
+             {share} of the total. It is derived from the fixed cost and this trace's mean step, \
+             not measured. With a container per command, more commands never lower that share."
+        )),
+        Block::Table(table),
+    ]
+}

@@ -1,0 +1,106 @@
+//! The answer for a user's own traces, which opens the report.
+
+mod answer;
+mod trust;
+
+use itertools::Itertools;
+
+use crate::analysis::replay::Findings;
+use crate::analysis::{Analysis, WarningKind};
+use crate::report::{Block, Section, words};
+use crate::store::Run;
+
+pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    let traces =
+        analysis.replay.chunk_by(|a, b| (&a.workload, &a.trace) == (&b.workload, &b.trace));
+    let section = |ways: &[Findings]| {
+        let mut blocks = warnings(analysis, ways);
+        blocks.extend(answer::blocks(run, analysis, ways));
+        blocks.extend(trust::blocks(run, ways));
+        Section::main(format!("What isolation costs {}", ways[0].trace), blocks)
+    };
+    traces.map(section).collect()
+}
+
+/// Those on the replay, then those on its comparisons of host time.
+fn warnings(analysis: &Analysis, ways: &[Findings]) -> Vec<Block> {
+    let each = by_way(ways, |way| {
+        let comparisons = analysis.comparisons.iter();
+        let shown = comparisons.filter(|c| way.covers(c) && c.metric == "host_time" && !c.control);
+        let all = way.warnings.iter().chain(shown.flat_map(|comparison| &comparison.warnings));
+        // It names no arm, and stands under the workload's own table.
+        let all = all.filter(|warning| warning.kind != WarningKind::Resampling);
+        all.map(|warning| warning.message.clone()).unique().collect()
+    });
+    each.into_iter().map(|(message, only)| Block::Warning(message + &only)).collect()
+}
+
+/// The way of running, with whatever else tells it from the others.
+fn way_name(way: &Findings, ways: &[Findings]) -> String {
+    let mut labels = way.labels.clone();
+    labels
+        .retain(|key, value| key == "way" || ways.iter().any(|w| w.labels.get(key) != Some(value)));
+    words::labels(&labels)
+}
+
+/// Each distinct item once, with a sentence that names its ways unless it holds for them all.
+fn by_way<T: PartialEq>(ways: &[Findings], of: impl Fn(&Findings) -> Vec<T>) -> Vec<(T, String)> {
+    let mut found: Vec<(T, Vec<String>)> = Vec::new();
+    for way in ways {
+        for item in of(way) {
+            match found.iter_mut().find(|(known, _)| *known == item) {
+                Some((_, names)) => names.push(way_name(way, ways)),
+                None => found.push((item, vec![way_name(way, ways)])),
+            }
+        }
+    }
+    let only = |names: Vec<String>| match names.len() == ways.len() {
+        true => String::new(),
+        false => format!(" (With {}.)", words::list(names.iter().unique())),
+    };
+    found.into_iter().map(|(item, names)| (item, only(names))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::analysis::analyse;
+    use crate::analysis::replay::tests::{fail, run};
+    use crate::report::{Document, markdown};
+    use crate::store::{Failure, FailureKind, Outcome, Run};
+
+    fn report(run: &Run) -> String {
+        let sections = super::sections(run, &analyse(run));
+        markdown::render(&Document { title: "Made up".into(), sections }, None)
+    }
+
+    #[test]
+    fn the_answer_names_what_differs_and_what_is_left_out() {
+        let run = run(|arm, round, step, result| match (arm, round, step) {
+            ("runsc", _, 2) => fail(result, 1, "TOKEN=abcd1234\nOperation not supported\n"),
+            ("runc", 2, 1) => fail(result, 128, ""),
+            _ => {}
+        });
+        insta::assert_snapshot!("answer", report(&run));
+    }
+
+    #[test]
+    fn an_unfaithful_replay_opens_with_a_warning_and_gives_no_ratio() {
+        let run = run(|_, _, step, result| {
+            if step <= 3 {
+                fail(result, 127, "bash: line 1: git: command not found\n");
+            }
+        });
+        insta::assert_snapshot!("unfaithful", report(&run));
+    }
+
+    #[test]
+    fn an_arm_whose_samples_all_failed_is_not_called_compatible() {
+        let mut run = run(|_, _, _, _| {});
+        for sample in run.samples.iter_mut().filter(|sample| sample.arm == "runsc") {
+            sample.reading.outcome = Outcome::Failed(Failure::new(FailureKind::OutOfMemory, ""));
+        }
+        let report = report(&run);
+        assert!(report.contains("runsc has no valid sample"), "{report}");
+        assert!(report.contains("5 samples killed") && !report.contains("runsc adds"), "{report}");
+    }
+}

@@ -1,0 +1,147 @@
+//! How far a replay can be trusted: fidelity, compatibility, flaky steps and what is left out.
+
+use itertools::Itertools;
+
+use super::{by_way, way_name};
+use crate::analysis::replay::{Fidelity, Findings, Incompatible, Step};
+use crate::report::{Block, Table, words};
+use crate::store::Run;
+use crate::text::{count, shorten};
+use crate::units::Unit;
+
+/// Of each kind of step. The JSON report has them all.
+const STEPS_LISTED: usize = 10;
+const OUTPUT_LINES: usize = 8;
+
+pub fn blocks(run: &Run, ways: &[Findings]) -> Vec<Block> {
+    let baseline = &run.manifest.protocol.baseline;
+    let sentences = |of: &dyn Fn(&Findings) -> Vec<String>| {
+        by_way(ways, of).into_iter().map(|(sentence, only)| sentence + &only)
+    };
+    let mut blocks = vec![Block::Heading("Fidelity".to_owned())];
+    blocks.extend(sentences(&|way| vec![fidelity(baseline, &way.fidelity)]).map(Block::Paragraph));
+    blocks.extend(mismatches(baseline, ways));
+
+    blocks.push(Block::Heading("Compatibility".to_owned()));
+    let unseen = sentences(&|way| {
+        let arms = way.costs.iter().filter(|cost| cost.n == 0).map(|cost| &cost.runtime);
+        arms.map(|arm| format!("{arm} has no valid sample, so this says nothing of it.")).collect()
+    });
+    blocks.extend(unseen.map(Block::Warning));
+    blocks.extend(incompatible(baseline, ways));
+    let flaky: Vec<String> = sentences(&|way| {
+        let listed = way.agreement.flaky.iter().take(STEPS_LISTED).map(|flaky| {
+            let codes = words::list(flaky.exit_codes.iter().map(|code| exit(*code)));
+            format!("{} is flaky: under {baseline} itself it gave {codes}.", named(&flaky.step))
+        });
+        listed.collect()
+    })
+    .collect();
+    blocks.extend((!flaky.is_empty()).then_some(Block::List(flaky)));
+    blocks.extend(sentences(&|way| vec![left_out(baseline, way)]).map(Block::Paragraph));
+    blocks
+}
+
+fn fidelity(baseline: &str, fidelity: &Fidelity) -> String {
+    let Fidelity { commands, checked, matched, edits, .. } = *fidelity;
+    let mut sentences = Vec::new();
+    if checked > 0 {
+        let checked = count(checked, "command");
+        sentences
+            .push(format!("Under {baseline}, {matched} of {checked} exit as in the transcript."));
+    }
+    if checked < commands {
+        sentences.push(format!(
+            "The transcript has no exit code for {}, of which {} failed under {baseline}.",
+            count(commands - checked, "command"),
+            fidelity.unchecked_failures
+        ));
+    }
+    if edits > 0 {
+        let applied = edits - fidelity.failed_edits;
+        sentences.push(format!("{applied} of {} applied.", count(edits, "file edit")));
+    }
+    let missing = fidelity.missing_programs.iter();
+    let missing = missing.map(|(name, steps)| format!("{name} ({})", count(*steps, "command")));
+    sentences.push(match words::list(missing).as_str() {
+        "" => "No program was found missing.".to_owned(),
+        names => format!("Missing programs: {names}."),
+    });
+    sentences.join(" ")
+}
+
+fn mismatches(baseline: &str, ways: &[Findings]) -> Vec<Block> {
+    let all = ways.iter().flat_map(|way| &way.fidelity.mismatches);
+    let all: Vec<_> = all.unique_by(|mismatch| mismatch.step.step).collect();
+    let mut table = Table::new(&[">Step", "Command", "Transcript", baseline, "Last output"]);
+    for mismatch in all.iter().take(STEPS_LISTED) {
+        table.rows.push(vec![
+            mismatch.step.step.to_string(),
+            mismatch.step.command.clone(),
+            mismatch.expected.map_or("no code".to_owned(), |code| exit(Some(code))),
+            exit(mismatch.exit_code),
+            shorten(&tail(&mismatch.output, 1), 80),
+        ]);
+    }
+    table.drop_empty_columns();
+    (!all.is_empty()).then_some(Block::Table(table)).into_iter().chain(more(all.len())).collect()
+}
+
+fn incompatible(baseline: &str, ways: &[Findings]) -> Vec<Block> {
+    let same = |a: &Incompatible, b: &Incompatible| a.step == b.step && a.runtime == b.runtime;
+    let all = ways.iter().flat_map(|way| &way.agreement.incompatible);
+    let all: Vec<_> = all.unique_by(|found| (found.step.step, &found.runtime)).collect();
+    let mut blocks = Vec::new();
+    for found in all.iter().take(STEPS_LISTED) {
+        let rounds = ways.iter().filter_map(|way| {
+            let own = way.agreement.incompatible.iter().find(|own| same(own, found))?;
+            let rounds = count(own.rounds, "round");
+            Some(format!("{} of {rounds} with {}", own.differing_rounds, way_name(way, ways)))
+        });
+        blocks.push(Block::Paragraph(format!(
+            "{} gave {} under {} and {} under {baseline}, in {}.",
+            named(&found.step),
+            exit(found.exit_code),
+            found.runtime,
+            exit(found.baseline_exit_code),
+            words::list(rounds)
+        )));
+        if !found.output.is_empty() {
+            blocks.push(Block::Output(tail(&found.output, OUTPUT_LINES)));
+        }
+    }
+    blocks.extend(more(all.len()));
+    blocks
+}
+
+fn left_out(baseline: &str, way: &Findings) -> String {
+    let left_out = way.agreement.left_out.len();
+    if left_out == 0 {
+        return "Every step exits alike in all valid samples of every arm, so all are compared."
+            .into();
+    }
+    format!(
+        "The figures compare the {} of {} that agree in every arm. That leaves out {} of \
+         {baseline}'s time, and CPU time, which is not known by step.",
+        way.steps - left_out,
+        count(way.steps, "step"),
+        words::value(way.agreement.left_out_share, Unit::Fraction)
+    )
+}
+
+fn more(steps: usize) -> Option<Block> {
+    let more = steps.checked_sub(STEPS_LISTED).filter(|more| *more > 0)?;
+    Some(Block::Paragraph(format!("The JSON report lists {more} more.")))
+}
+
+fn named(step: &Step) -> String {
+    format!("Step {} ({})", step.step, step.command)
+}
+
+fn exit(code: Option<i32>) -> String {
+    code.map_or("a time-out".to_owned(), |code| format!("exit {code}"))
+}
+
+fn tail(output: &str, lines: usize) -> String {
+    output.lines().tail(lines).join("\n")
+}

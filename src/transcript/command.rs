@@ -1,0 +1,183 @@
+//! What can be told from a command's text, without running it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Action, masked};
+use crate::text::shorten;
+
+/// A shell word: quotes, substitutions and escapes hold it together.
+const WORD: &str = r#"(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\([^)]*\)|`[^`]*`|\\.|[^\s;&|()])"#;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?s){}", source.replace("WORD", WORD))).expect("a valid pattern")
+}
+
+/// A command for a report: one short line, with no environment and no secret's value.
+pub fn shown(command: &str, width: usize) -> String {
+    static LEADING: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^\s*(?:[A-Za-z_]\w*=WORD*[ \t]+)+([^\s;&|])"));
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(")([A-Z_][A-Z0-9_]*=)[^"]*"|(')([A-Z_][A-Z0-9_]*=)[^']*'"#));
+    static ASSIGNED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"((?:^|[\s;&|(=]|\s-e)[A-Za-z_]\w*\+?=)WORD+"));
+    let command = LEADING.replace(command, "$1");
+    let command = QUOTED.replace_all(&command, "$1$2$3$4…$1$3");
+    shorten(&masked(&ASSIGNED.replace_all(&command, "$1…")), width)
+}
+
+/// The first program that does work, past `cd`, assignments and wrappers such as `timeout`.
+fn program(command: &str) -> String {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"#[^\n]*|[<>]&|WORD+|[;&|()\n]"));
+    const PREFIXES: [&str; 16] = [
+        "sudo", "env", "time", "timeout", "nice", "nohup", "exec", "npx", "if", "then", "else",
+        "while", "until", "do", "!", "{",
+    ];
+    const BUILT_IN: [&str; 17] = [
+        "cd", "pushd", "popd", "export", "unset", "set", "source", ".", "for", "done", "fi", "}",
+        "[", "[[", "echo", "printf", "true",
+    ];
+    // What follows the first line of a here-document is not a command.
+    let body = command.find("<<").and_then(|at| Some(at + command[at..].find('\n')?));
+    let tokens = TOKEN.find_iter(&command[..body.unwrap_or(command.len())]);
+    let tokens: Vec<&str> = tokens.map(|token| token.as_str()).collect();
+    for simple in tokens.split(|token| ";&|()\n".contains(token)) {
+        let mut words = simple.iter().copied().skip_while(|word| {
+            PREFIXES.contains(word)
+                || word.contains('=')
+                || word.starts_with(|first: char| "-#<>".contains(first) || first.is_ascii_digit())
+        });
+        let Some(first) = words.next().filter(|word| !BUILT_IN.contains(word)) else { continue };
+        let name = first.trim_matches(['"', '\'']).rsplit('/').next().unwrap_or(first);
+        return match (words.next(), words.next()) {
+            (Some("-m"), Some(module)) if name.starts_with("python") => shown(module, 30),
+            (Some("run"), Some(tool)) if ["uv", "poetry"].contains(&name) => shown(tool, 30),
+            _ => shown(name, 30),
+        };
+    }
+    "(shell)".to_owned()
+}
+
+impl Action {
+    pub fn command(command: impl Into<String>) -> Self {
+        Self::Command { command: command.into() }
+    }
+
+    /// The command, or the path that an edit changes.
+    pub fn subject(&self) -> &str {
+        match self {
+            Self::Command { command } => command,
+            Self::Write { path, .. }
+            | Self::Replace { path, .. }
+            | Self::Move { path, .. }
+            | Self::Delete { path } => path,
+        }
+    }
+
+    pub fn shown(&self, width: usize) -> String {
+        let verb = match self {
+            Self::Command { command } => return shown(command, width),
+            Self::Write { .. } => "write",
+            Self::Replace { .. } => "edit",
+            Self::Move { .. } => "move",
+            Self::Delete { .. } => "delete",
+        };
+        let file = self.subject().rsplit('/').next().unwrap_or_default();
+        shorten(&format!("({verb}) {file}"), width)
+    }
+
+    /// What a report books the step's time to.
+    pub fn program(&self) -> String {
+        match self {
+            Self::Command { command } => program(command),
+            _ => "(file edits)".to_owned(),
+        }
+    }
+}
+
+/// Agents also keep checkouts in these folders, under `worktrees`: those are ordinary work.
+pub fn touches_agent_configuration(text: &str) -> bool {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?x) (?<excluded>(?:--exclude(?:-dir)?[=\ ]|-path\ )["']?[.*]?)?
+            (?: /? (?-u:\B) \.(?:claude(?:\.json)?|codex|openhands|config/mini-swe-agent)
+              | \$\{?(?:CLAUDE_CONFIG_DIR|CODEX_HOME)\}? )
+            (?: (?<checkout>/worktrees) | $ | [/\s"';&|)] )"#,
+        )
+    });
+    PLACE.is_match(text)
+        && PLACE
+            .captures_iter(text)
+            .any(|found| found.name("excluded").or(found.name("checkout")).is_none())
+}
+
+/// Where a command began, given the folder that the shell was in before and after it.
+pub fn began_in(command: &str, before: Option<&str>, after: Option<&str>) -> Option<String> {
+    static CD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?:^|[\s;&|(])(?:cd|pushd|popd)(?:\s+(WORD+)|\s*$|\s*[;&])"));
+    let Some(cd) = CD.captures(command) else { return after.or(before).map(str::to_owned) };
+    let undone = || {
+        let target = cd.get(1)?.as_str().trim_matches(['"', '\'']).trim_start_matches("./");
+        after?.strip_suffix(target.trim_end_matches('/'))?.strip_suffix('/')
+    };
+    before.or_else(undone).or(after).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_shown_without_its_environment() {
+        for (command, expected) in [
+            ("A=1 B='x y' make test", "make test"),
+            ("cd a && DB=\"u p\" pytest --tb=short", "cd a && DB=… pytest --tb=short"),
+            ("export HOST=$(cat a b); ls", "export HOST=…; ls"),
+            ("docker run -e \"A=x y\" --env=B=z i", "docker run -e \"A=…\" --env=B=… i"),
+            ("A=1", "A=…"),
+            ("cat <<E\n  one\nE", "cat <<E one E"),
+        ] {
+            assert_eq!(shown(command, 60), expected);
+        }
+    }
+
+    #[test]
+    fn time_is_booked_to_the_program_that_works() {
+        for (command, expected) in [
+            ("cd /a && FOO='a; b' timeout 60 /usr/bin/git status | head", "git"),
+            ("python3 -m pytest -q 2>&1 | tail", "pytest"),
+            ("# look\necho 'a && b'; for f in *; do wc $f; done", "wc"),
+            ("source .venv/bin/activate && uv run ruff check", "ruff"),
+            ("echo a <<E\nnot a program\nE", "(shell)"),
+        ] {
+            assert_eq!(program(command), expected, "{command}");
+        }
+    }
+
+    #[test]
+    fn the_agents_configuration_is_told_from_what_resembles_it() {
+        for text in
+            ["cat ~/.claude/settings.json", "ls .codex", "/u/.claude.json", "ls $CODEX_HOME"]
+        {
+            assert!(touches_agent_configuration(text), "{text}");
+        }
+        for text in [
+            "cd /a/.claude/worktrees/fix && make",
+            "grep -r x --exclude-dir=.claude .",
+            "find . -not -path './.codex/*'",
+            "python -m app.codex run",
+            "cat CLAUDE.md .claudeignore",
+        ] {
+            assert!(!touches_agent_configuration(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_command_that_changes_folder_began_in_the_one_before() {
+        assert_eq!(began_in("cd b", Some("/a"), Some("/a/b")).unwrap(), "/a");
+        assert_eq!(began_in("cd ./b/ && ls", None, Some("/a/b")).unwrap(), "/a");
+        assert_eq!(began_in("cd /a/b", None, Some("/a/b")).unwrap(), "/a/b");
+        assert_eq!(began_in("ls", Some("/a"), Some("/c")).unwrap(), "/c");
+    }
+}

@@ -1,0 +1,54 @@
+//! OpenHands V0: an array of events, in which an observation's `cause` is its action's `id`.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::editor;
+use super::terminal::Terminal;
+use crate::transcript::builder::Builder;
+use crate::transcript::json::Fields;
+use crate::transcript::reason::Reason;
+use crate::transcript::source::Source;
+use crate::transcript::{Action, Carries};
+
+pub fn recognises(event: &Value) -> bool {
+    (event["action"].is_string() && event["args"].is_object())
+        || (event["observation"].is_string() && event["extras"].is_object())
+}
+
+pub fn read(source: Source, out: &mut Builder) -> Result<()> {
+    out.header().carries = Carries::FolderAndVariables;
+    let mut terminal = Terminal::default();
+    source.records(out, |event, out| {
+        if let Some(tool) = event["action"].as_str() {
+            return action(tool, event, &mut terminal, out);
+        }
+        let (id, extras) = (event["cause"].to_string(), &event["extras"]);
+        let failed = matches!(event["observation"].text(), "error" | "user_rejected");
+        if terminal.expects(out, &id) {
+            let code = extras["metadata"]["exit_code"].code().or(extras["exit_code"].code());
+            terminal.end(out, &id, code, &extras["metadata"]);
+        } else {
+            editor::end(out, &id, failed || event["content"].text().starts_with("ERROR"), extras);
+        }
+    })
+}
+
+fn action(tool: &str, event: &Value, terminal: &mut Terminal, out: &mut Builder) {
+    let (id, arguments) = (event["id"].to_string(), &event["args"]);
+    let whole_file = arguments["start"].code().unwrap_or(0) == 0
+        && arguments["end"].code().is_none_or(|end| end == -1);
+    let lowered = match tool {
+        "run" => return terminal.ask(out, &id, arguments),
+        "edit" => editor::lower(arguments),
+        "write" if whole_file => Ok(vec![Action::Write {
+            path: arguments["path"].text().to_owned(),
+            content: arguments["content"].text().to_owned(),
+        }]),
+        "write" => Err(Reason::TooLittle),
+        "run_ipython" => Err(Reason::Code),
+        "message" | "system" | "change_agent_state" | "null" => return,
+        _ => Err(Reason::OwnTool),
+    };
+    out.ask(&id, tool, None, lowered);
+}

@@ -1,0 +1,183 @@
+//! SWE-agent: a trajectory of actions, most of which are its own tools and not programs.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::editor;
+use crate::transcript::builder::{Builder, End, Lowered};
+use crate::transcript::command::began_in;
+use crate::transcript::json::Fields;
+use crate::transcript::reason::Reason;
+use crate::transcript::source::Source;
+use crate::transcript::{Action, Carries, Edit, Match};
+
+const OWN_TOOLS: [&str; 16] = [
+    "open",
+    "goto",
+    "scroll_up",
+    "scroll_down",
+    "find_file",
+    "search_dir",
+    "search_file",
+    "set_cursors",
+    "filemap",
+    "view_image",
+    "skip",
+    "exit_forfeit",
+    "exit_cost",
+    "exit_context",
+    "exit_error",
+    "exit_format",
+];
+
+pub fn recognises(document: &Value) -> bool {
+    document["trajectory"].is_array()
+}
+
+pub fn read(source: Source, out: &mut Builder) -> Result<()> {
+    let document = source.value(out)?;
+    let steps = document["trajectory"].as_array().context("it has no `trajectory`")?;
+    out.header().carries = Carries::FolderAndVariables;
+    let (mut folder, mut window) = (None, None);
+    for (step, number) in steps.iter().zip(1..) {
+        out.at(format!("action {number}"), None)?;
+        let (action, seen) = (step["action"].text(), step["observation"].text());
+        let tool = action.split_whitespace().next().unwrap_or_default();
+        let noted = step["state"].embedded()["working_dir"].filled();
+        // Releases that write the state as an object take it after the action, older ones before.
+        let cwd = match step["state"].is_object() {
+            true => began_in(action, folder.as_deref(), noted.as_deref()),
+            false => noted.clone(),
+        };
+        out.works_in(cwd.as_deref());
+        let lowered = match tool {
+            "" => Err(Reason::Refused),
+            "submit" => Err(Reason::Submission),
+            _ if OWN_TOOLS.contains(&tool) => Err(Reason::OwnTool),
+            "str_replace_editor" => named_edit(action, seen),
+            "create" => create(seen),
+            "edit" | "insert" => window_edit(action, seen, window.as_ref()),
+            _ => Ok(vec![Action::command(action.strip_suffix('\n').unwrap_or(action))]),
+        };
+        out.ask("", tool, cwd, lowered);
+        match out.waiting("").map(|call| call.command()) {
+            Some(Some(_)) => out.end("", command_end(seen)),
+            _ => editor::end(out, "", false, &Value::Null),
+        }
+        folder = noted.or(folder);
+        window = Window::of(seen).or(window);
+    }
+    Ok(())
+}
+
+fn command_end(seen: &str) -> End {
+    let cancelled = seen.starts_with("The command '") && seen.contains("was cancelled");
+    if cancelled || seen.contains("EXECUTION TIMED OUT") {
+        End::Skipped(Reason::NeverEnded)
+    } else if seen.contains("is not supported by this environment") || seen.contains("NOT executed")
+    {
+        End::Skipped(Reason::Refused)
+    } else {
+        End::Ran
+    }
+}
+
+/// `str_replace_editor COMMAND PATH --old_str TEXT ...`
+fn named_edit(action: &str, seen: &str) -> Lowered {
+    let words = shlex::split(action).ok_or(Reason::FailedEdit)?;
+    let [_, command, path, options @ ..] = words.as_slice() else { return Err(Reason::FailedEdit) };
+    let mut arguments = json!({"command": command, "path": path});
+    for [option, value] in options.as_chunks().0 {
+        arguments[option.trim_start_matches('-')] = json!(value);
+    }
+    let actions = editor::lower(&arguments)?;
+    let done =
+        ["File created", "The file ", "Last edit"].iter().any(|start| seen.starts_with(start));
+    if done { Ok(actions) } else { Err(Reason::FailedEdit) }
+}
+
+fn create(seen: &str) -> Lowered {
+    let window = Window::of(seen).filter(Window::is_blank).ok_or(Reason::FailedEdit)?;
+    Ok(vec![Action::Write { path: window.path, content: "\n".to_owned() }])
+}
+
+/// An edit by line number can be redone where the agent had those lines on its screen.
+fn window_edit(action: &str, seen: &str, window: Option<&Window>) -> Lowered {
+    static RANGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)^edit (\d+):(\d+)[^\n]*\n(.*?\n|)end_of_edit\s*$")
+            .expect("a valid pattern")
+    });
+    let after = Window::of(seen).ok_or(Reason::FailedEdit)?;
+    let window = window.filter(|window| window.path == after.path).ok_or(Reason::TooLittle)?;
+    let old = window.lines.concat();
+    let new = if let Some(range) = RANGE.captures(action) {
+        let line = |group: usize| range[group].parse::<usize>().ok();
+        line(1).zip(line(2)).and_then(|(from, to)| window.with(from, to, &range[3]))
+    } else {
+        match shlex::split(action).unwrap_or_default().as_slice() {
+            [tool, text, ..] if tool == "insert" && window.is_blank() => Some(format!("{text}\n")),
+            [tool, from, to, _all] if tool == "edit" && seen.contains("Replaced ") => {
+                let edits = vec![Edit { old: from.clone(), new: to.clone(), at: Match::All }];
+                return Ok(vec![Action::Replace { path: after.path, edits }]);
+            }
+            [tool, from, to, ..] if tool == "edit" && old.contains(from) => {
+                Some(old.replacen(from, to, 1))
+            }
+            _ => None,
+        }
+    };
+    let (path, new) = (after.path, new.ok_or(Reason::TooLittle)?);
+    Ok(vec![match window.is_blank() {
+        true => Action::Write { path, content: new },
+        false => Action::Replace { path, edits: vec![Edit { old, new, at: Match::NextLines }] },
+    }])
+}
+
+/// The numbered lines of the open file that a tool printed.
+struct Window {
+    path: String,
+    total: usize,
+    first: usize,
+    /// Each with its line feed.
+    lines: Vec<String>,
+}
+
+impl Window {
+    fn of(seen: &str) -> Option<Self> {
+        static TITLE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^\[File: (.+) \((\d+) lines total\)\]").expect("a valid pattern")
+        });
+        // A refused edit prints the file as it would have been.
+        if seen.contains("have NOT been applied") {
+            return None;
+        }
+        let title = TITLE.captures(seen)?;
+        let numbered = seen[title.get_match().end()..].lines().filter_map(|line| {
+            let (number, text) = line.split_once(':')?;
+            Some((number.parse::<usize>().ok()?, format!("{text}\n")))
+        });
+        let (numbers, lines): (Vec<usize>, Vec<String>) = numbered.unzip();
+        let whole = numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+        let (total, first) = (title[2].parse().ok()?, numbers.first().copied().unwrap_or(1));
+        let lines = if whole { lines } else { Vec::new() };
+        Some(Self { path: title[1].to_owned(), total, first, lines })
+    }
+
+    fn is_blank(&self) -> bool {
+        self.total <= 1 && self.lines.concat().trim().is_empty()
+    }
+
+    /// Its text with lines `from` to `to` replaced, if it shows them all.
+    fn with(&self, from: usize, to: usize, text: &str) -> Option<String> {
+        if self.is_blank() {
+            return Some(text.to_owned());
+        }
+        let before = self.lines.get(..from.checked_sub(self.first)?)?;
+        let after =
+            self.lines.get(to.min(self.total).checked_sub(self.first)?.checked_add(1)?..)?;
+        Some([before.concat(), text.to_owned(), after.concat()].concat())
+    }
+}

@@ -1,0 +1,98 @@
+//! Where imported steps go: into a `Trace`, or through temporary files into a trace file.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Cursor, Read, Seek, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::{Format, Skipped, Trace, TraceStep};
+
+pub trait Sink {
+    fn step(&mut self, step: TraceStep) -> Result<()>;
+    fn skipped(&mut self, skipped: Skipped) -> Result<()>;
+}
+
+/// What is known once the whole transcript has been read.
+pub struct Summary {
+    pub format: Format,
+    /// The trace without its steps.
+    pub header: Trace,
+    pub commands: usize,
+    pub edits: usize,
+    /// Counts by reason.
+    pub skipped: BTreeMap<String, usize>,
+    pub warnings: Vec<String>,
+}
+
+impl Sink for Trace {
+    fn step(&mut self, step: TraceStep) -> Result<()> {
+        self.steps.push(step);
+        Ok(())
+    }
+
+    fn skipped(&mut self, skipped: Skipped) -> Result<()> {
+        self.skipped.push(skipped);
+        Ok(())
+    }
+}
+
+/// Keeps the steps on disk, so that memory does not grow with the transcript.
+pub struct Spool {
+    steps: Array,
+    skipped: Array,
+}
+
+impl Spool {
+    pub fn new() -> Result<Self> {
+        Ok(Self { steps: Array::new()?, skipped: Array::new()? })
+    }
+
+    /// The trace file, with a step on each line.
+    pub fn into_json(self, header: &Trace) -> Result<impl Read + use<>> {
+        let mut start = serde_json::to_string_pretty(header)?;
+        // The header's own lists are empty, and come last.
+        start.truncate(start.rfind("\"steps\"").context("a trace has steps")?);
+        Ok(Cursor::new(start + "\"steps\": [")
+            .chain(self.steps.items()?)
+            .chain(&b"\n  ],\n  \"skipped\": ["[..])
+            .chain(self.skipped.items()?)
+            .chain(&b"\n  ]\n}\n"[..]))
+    }
+}
+
+impl Sink for Spool {
+    fn step(&mut self, step: TraceStep) -> Result<()> {
+        self.steps.push(&step).context(NO_ROOM)
+    }
+
+    fn skipped(&mut self, skipped: Skipped) -> Result<()> {
+        self.skipped.push(&skipped).context(NO_ROOM)
+    }
+}
+
+const NO_ROOM: &str = "cannot write a temporary file; set TMPDIR to a folder with room";
+
+struct Array {
+    file: BufWriter<File>,
+    separator: &'static str,
+}
+
+impl Array {
+    fn new() -> Result<Self> {
+        let file = BufWriter::new(tempfile::tempfile().context(NO_ROOM)?);
+        Ok(Self { file, separator: "\n    " })
+    }
+
+    fn push(&mut self, item: &impl Serialize) -> Result<()> {
+        self.file.write_all(std::mem::replace(&mut self.separator, ",\n    ").as_bytes())?;
+        Ok(serde_json::to_writer(&mut self.file, item)?)
+    }
+
+    fn items(self) -> Result<File> {
+        let mut file = self.file.into_inner().context(NO_ROOM)?;
+        file.rewind()?;
+        Ok(file)
+    }
+}
