@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<()> {
         file.display(),
         summary.format.name()
     );
-    output::result(std::io::read_to_string(spool.into_json(&summary.header)?)?, target.as_deref())?;
+    output::stream(spool.into_json(&summary.header)?, target.as_deref())?;
     summarise(&summary);
     Ok(())
 }

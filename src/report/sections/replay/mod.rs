@@ -101,6 +101,6 @@ mod tests {
         }
         let report = report(&run);
         assert!(report.contains("runsc has no valid sample"), "{report}");
-        assert!(report.contains("5 samples killed") && !report.contains("runsc adds"), "{report}");
+        assert!(report.contains("understates") && !report.contains("runsc adds"), "{report}");
     }
 }
