@@ -1,1 +1,149 @@
-//! replay
+//! Traces, in each way of running, under runc and gVisor.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use sandbox_bench::protocol::tree_hash;
+use sandbox_bench::store::{FailureKind, Reading};
+use serde_json::{Value, json};
+
+use crate::lab::Lab;
+use crate::steps::{assert_failed, readings, succeeded, workload};
+use crate::support::assert_has;
+
+const ALL_WAYS: &str = "ways = ['one-container', 'exec-per-command', 'container-per-command']";
+/// Succeeds under gVisor alone.
+const IN_GVISOR: &str = "dmesg 2>/dev/null | grep -q gVisor";
+
+/// Replays `NAME.json` on a volume.
+fn replay(name: &str, fields: &str) -> String {
+    let own = "compare = 'each'\nworkdir = '/work'\nstorage = ['volume']";
+    workload(name, "replay", &format!("traces = ['{name}.json']\n{own}\n{fields}"))
+}
+
+fn command(text: &str) -> Value {
+    json!({"kind": "command", "command": text})
+}
+
+fn write_trace(lab: &Lab, name: &str, steps: &[Value]) {
+    let (cwd, carries) = ("/Users/me/my app", "folder-and-variables");
+    let trace = json!({"format": 1, "cwd": cwd, "carries": carries, "steps": steps});
+    lab.write(&format!("{name}.json"), &trace.to_string());
+}
+
+fn exit_codes(reading: &Reading) -> Vec<i32> {
+    reading.steps.iter().map(|step| step.exit_code.unwrap()).collect()
+}
+
+#[test]
+fn files_folder_and_variables_carry_over_in_all_three_ways() {
+    let lab = Lab::new(&replay("mine", &format!("{ALL_WAYS}\nrepo = 'app'\nsetup = ['mkdir made']")));
+    lab.write("app/src/a.txt", "old\n");
+    symlink("/etc/hostname", lab.path("app/link")).unwrap();
+    let long = format!("#{}\ncd src; export NAME='a b'", "x".repeat(200_000));
+    let edit = json!({"kind": "replace", "path": "a.txt", "edits": [{"old": "old", "new": "new"}]});
+    let look = "echo $PWD $NAME $(cat a.txt) $(readlink ../link) $(ls ..); exit 5";
+    write_trace(&lab, "mine", &[command(&long), edit, command(look)]);
+
+    let run = lab.run(&[]);
+    assert_eq!(run.samples.len(), 6);
+    for (arm, reading) in succeeded(&run, "mine") {
+        let way = reading.labels["way"].as_str();
+        assert_eq!(exit_codes(reading), [0, 0, 5], "{arm} {reading:?}");
+        let last = &reading.steps[2];
+        assert_eq!(last.output, "/Users/me/my app/src a b new /etc/hostname link made src\n");
+        assert_eq!((last.name.as_str(), reading.labels["trace"].as_str()), ("mine#3", "mine"));
+
+        let fixed = reading.value("fixed_time").unwrap();
+        assert_eq!(fixed == 0.0, way == "container-per-command");
+        if way != "one-container" {
+            let steps: f64 = reading.steps.iter().map(|step| step.host_seconds).sum();
+            assert!((reading.value("host_time").unwrap() - fixed - steps).abs() < 1e-6);
+            assert!(reading.steps.iter().all(|step| step.host_seconds > step.guest_seconds));
+        }
+    }
+    assert_eq!(lab.leftovers(), "");
+}
+
+#[test]
+fn a_server_started_by_one_exec_serves_the_next() {
+    let lab = Lab::new(&replay("server", "ways = ['exec-per-command']\ntimeout = '30s'"));
+    let serve = "cd /dev/shm; mkfifo ask answer; (read _ <ask; seq 99999 && echo alive >answer) &";
+    write_trace(&lab, "server", &[command(serve), command("echo >ask; grep alive answer")]);
+    for (_, reading) in succeeded(&lab.run(&[]), "server") {
+        assert_eq!(exit_codes(reading), [0, 0]);
+    }
+}
+
+#[test]
+fn a_destructive_trace_and_an_edit_that_climbs_out_leave_the_host_and_the_repo_unchanged() {
+    let lab = Lab::new(&replay("wreck", "ways = ['one-container']\nrepo = 'guarded/app'"));
+    lab.write("guarded/app/kept.txt", "the user's");
+    lab.write("guarded/outside/secret.txt", "the host's");
+    let outside = lab.path("guarded/outside");
+    symlink(&outside, lab.path("guarded/app/link")).unwrap();
+    let climb = format!("../../../../../..{}/secret.txt", outside.display());
+    // The guard keeps this harmless even if a fault ever ran it outside the test's image.
+    let wreck = "test -e /.bench/runner && rm -rf ./* link/ /bin /etc /root /tmp /Users";
+    write_trace(
+        &lab,
+        "wreck",
+        &[
+            command("test -L link && ! cat link/secret.txt"),
+            json!({"kind": "write", "path": climb, "content": "overwritten"}),
+            command("grep overwritten link/secret.txt && echo overwritten >kept.txt"),
+            command(wreck),
+            command("true"),
+        ],
+    );
+
+    let before = tree_hash(&lab.path("guarded")).unwrap();
+    for (arm, reading) in succeeded(&lab.run(&[]), "wreck") {
+        let codes = exit_codes(reading);
+        assert_eq!((&codes[..3], codes[4]), (&[0, 0, 0][..], 127), "{arm}: {reading:?}");
+    }
+    assert_eq!(tree_hash(&lab.path("guarded")).unwrap(), before);
+    assert_eq!(fs::read_to_string(outside.join("secret.txt")).unwrap(), "the host's");
+}
+
+#[test]
+fn a_sum_gives_each_trace_a_fresh_container_and_the_report_names_a_step_that_differs() {
+    let fields = "traces = ['a.json', 'b.json']\ncompare = 'sum'\nworkdir = '/work'";
+    let lab = Lab::new(&workload("sum", "replay", &format!("{fields}\nways = ['one-container']")));
+    write_trace(&lab, "a", &[command("touch /left")]);
+    write_trace(&lab, "b", &[command("test -e /left"), command(IN_GVISOR)]);
+
+    for (arm, reading) in succeeded(&lab.run(&[]), "sum") {
+        let names: Vec<_> = reading.steps.iter().map(|step| step.name.as_str()).collect();
+        assert_eq!(names, ["a#1", "b#1", "b#2"]);
+        assert_eq!(exit_codes(reading), [0, 1, i32::from(arm == "runc")]);
+        assert!(!reading.labels.contains_key("trace"));
+    }
+    assert_has(&lab.report("markdown").stdout.replace('\\', ""), "b#2");
+}
+
+#[test]
+fn a_step_at_the_limit_or_a_lost_end_marker_fails_a_users_trace() {
+    let exec = "ways = ['exec-per-command']";
+    let lab = Lab::new(&(replay("late", &format!("{exec}\ntimeout = '1s'")) + &replay("cut", exec)));
+    write_trace(&lab, "late", &[command("sleep 999"), command("true")]);
+    write_trace(&lab, "cut", &[command("kill -9 $PPID")]);
+    let run = lab.run(&[]);
+    assert_failed(&run, "late", FailureKind::Timeout, "step late#1 was killed", "");
+    assert_failed(&run, "cut", FailureKind::Runtime, "step cut#1, without its end marker", "");
+    assert_eq!(lab.leftovers(), "");
+}
+
+#[test]
+fn the_host_gives_up_on_a_guest_that_hangs() {
+    let lab = Lab::new(&replay("frozen", "ways = ['exec-per-command']\ntimeout = '3s'"));
+    lab.edit("engine_timeout = \"120s\"", "engine_timeout = \"10s\"");
+    // In one arm only, since each costs the whole wait.
+    write_trace(&lab, "frozen", &[command(&format!("{IN_GVISOR} && kill -STOP $PPID"))]);
+    for (arm, reading) in readings(&lab.run(&[]), "frozen") {
+        let cause = reading.failure().map(|failure| (failure.kind, failure.cause.as_str()));
+        let hung = (FailureKind::Timeout, "the sandbox hung in step frozen#1: no answer for 13s");
+        assert_eq!(cause, (arm == "runsc").then_some(hung));
+    }
+    assert_eq!(lab.leftovers(), "");
+}

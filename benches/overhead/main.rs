@@ -1,0 +1,140 @@
+//! How much of `bench` shows in its own figures, as ratios taken in one run. Needs root.
+//!
+//!     cargo bench --bench overhead [-- --pairs N]
+#![allow(clippy::print_stdout, clippy::print_stderr)]
+
+mod own_cpu;
+mod per_step;
+mod startup;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, bail};
+use clap::Parser;
+use sandbox_bench::analysis::median;
+use sandbox_bench::engine::{Choice, Docker, Engine, Session, State};
+use sandbox_bench::host::CpuMeter;
+use sandbox_bench::protocol::Source;
+use sandbox_bench::store::{ArmFacts, Reading};
+use sandbox_bench::workload::{self, Context};
+use sandbox_bench::{image, interrupt};
+
+const ARMS: [&str; 2] = ["runc", "runsc"];
+
+#[derive(Parser)]
+struct Options {
+    /// Pairs of start-up samples per runtime. The other rows take a tenth as many
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    pairs: u32,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let pairs = Options::parse().pairs;
+    interrupt::catch()?;
+    let shipped = Source::shipped("default")?;
+    let source = Source::open(&write_protocol(&shipped)?)?;
+    {
+        let state = State::open()?;
+        let _lock = state.lock("the overhead benchmark")?;
+        let protocol = &source.protocol;
+        let arms: Vec<_> = ARMS.iter().filter_map(|arm| protocol.arm(arm)).cloned().collect();
+        let session = Session::open(Choice::Auto, &arms, &state, protocol.schedule.engine_timeout)?;
+        let (docker, note) = (&session.docker, |line: &str| eprintln!("{line}"));
+        let image = image::ensure(docker, "minimal", &protocol.images["minimal"], &source.root, &note)?;
+        let cpu = CpuMeter::new(docker.facts(), &state.owner);
+        for name in ARMS {
+            let arm = ArmFacts { name: name.into(), runtime: name.into(), ..ArmFacts::default() };
+            let subject = Subject { docker, source: &source, image: &image, cpu: &cpu, arm };
+            startup::compare(&subject, pairs)?;
+            per_step::compare(&subject, pairs.div_ceil(10))?;
+        }
+    }
+    own_cpu::measure(source.path())
+}
+
+/// Beside the shipped protocol, for its image recipe. What it leaves out has the shipped value.
+fn write_protocol(shipped: &Source) -> Result<PathBuf> {
+    let head = include_str!("protocol.toml");
+    let file = shipped.root.join("overhead.toml");
+    let workloads = per_step::workloads(&shipped.root)? + &own_cpu::workload();
+    fs_err::write(&file, format!("{head}{workloads}"))?;
+    Ok(file)
+}
+
+fn steps_workload(name: &str, command: &str, count: u32) -> String {
+    let step = |number| format!("{{ name = 's{number}', run = '{command}' }},");
+    let steps: String = (0..count).map(step).collect();
+    format!(
+        "[[workloads]]\nname = '{name}'\nkind = 'steps'\nimage = 'minimal'\nrounds = 1\n\
+         workdir = '/work'\nsteps = [{steps}]\n"
+    )
+}
+
+/// One runtime, ready to take samples through the product's own code.
+struct Subject<'a> {
+    docker: &'a Docker,
+    source: &'a Source,
+    image: &'a str,
+    cpu: &'a CpuMeter,
+    arm: ArmFacts,
+}
+
+impl Subject<'_> {
+    fn with_context<T>(&self, name: &str, call: impl Fn(&Context) -> Result<T>) -> Result<T> {
+        let protocol = &self.source.protocol;
+        let workload = protocol.workload(name).context("no such workload")?;
+        call(&Context {
+            engine: self.docker,
+            protocol,
+            root: &self.source.root,
+            traces: &BTreeMap::new(),
+            workload,
+            labels: &workload::variants(workload)[0],
+            arm: &self.arm,
+            image: self.image,
+            run: "overhead",
+            cpu: self.cpu,
+            status: &|_| {},
+            created: Default::default(),
+        })
+    }
+
+    fn take(&self, workload: &str) -> Result<Reading> {
+        let reading = self.with_context(workload, workload::take)?.pop().context("no sample")?;
+        if let Some(failure) = reading.failure() {
+            bail!("{workload} failed in {}: {failure}\n{}", self.arm.name, failure.output);
+        }
+        Ok(reading)
+    }
+}
+
+/// The medians of both, which take turns at going first. One pair is a warm-up.
+fn interleave(
+    pairs: u32,
+    ours: impl Fn() -> Result<f64>,
+    bare: impl Fn() -> Result<f64>,
+) -> Result<(f64, f64)> {
+    let pair = |number: u32| -> Result<(f64, f64)> {
+        if number.is_multiple_of(2) {
+            return Ok((ours()?, bare()?));
+        }
+        let first = bare()?;
+        Ok((ours()?, first))
+    };
+    pair(0)?;
+    let (ours, bare): (Vec<_>, Vec<_>) = (1..=pairs).map(pair).collect::<Result<_>>()?;
+    median(ours).zip(median(bare)).context("no pairs")
+}
+
+fn print_row(what: &str, figures: &str, target: &str, met: bool) {
+    println!("{what:<52} {figures:<36} {target:<15} {}", if met { "met" } else { "NOT MET" });
+}
+
+fn print_ratio(what: &str, (ours, bare): (f64, f64), at_most: f64) {
+    let figures = format!("{:.2} ms / {:.2} ms = {:.3}x", ours * 1e3, bare * 1e3, ours / bare);
+    print_row(what, &figures, &format!("at most {at_most}x"), ours / bare <= at_most);
+}
