@@ -67,10 +67,9 @@ impl Children {
 
         drop(command);
         if status.is_none() {
-            kill_all();
-        } else {
-            while let Ok(Some(_)) = sys::reap() {}
+            kill_tree(pid);
         }
+        reap_all();
         self.read_rest(output, &mut tail)?;
         let exit_code =
             status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));
@@ -82,7 +81,7 @@ impl Children {
         let start = Instant::now();
         while let Some(left) = life.checked_sub(start.elapsed()) {
             self.wait(None, left)?;
-            while let Ok(Some(_)) = sys::reap() {}
+            reap_all();
         }
         Ok(())
     }
@@ -142,19 +141,23 @@ fn reap(pid: u32) -> Option<ExitStatus> {
     iter::from_fn(|| sys::reap().ok()?).find(|(ended, _)| *ended == pid).map(|(_, status)| status)
 }
 
-/// Kills every descendant. The children of each one killed become ours, whichever session they
-/// moved to, so killing our own until there are none reaches them all.
-fn kill_all() {
+fn reap_all() {
+    while let Ok(Some(_)) = sys::reap() {}
+}
+
+/// Kills a command and all that came of it. The children of each one killed become ours, whichever
+/// session they moved to, so killing our own until none is left reaches them all. Those with a
+/// lower pid than the command's were left by earlier steps, and later ones may need them.
+fn kill_tree(command: u32) {
     let start = Instant::now();
     while start.elapsed() < KILL_PATIENCE {
-        match sys::reap() {
-            Err(_) => return,
-            Ok(Some(_)) => {}
-            Ok(None) => {
-                own_children().for_each(sys::kill_group);
-                thread::sleep(Duration::from_millis(1));
-            }
+        reap_all();
+        let doomed: Vec<_> = own_children().filter(|pid| pid.unsigned_abs() >= command).collect();
+        if doomed.is_empty() {
+            return;
         }
+        doomed.into_iter().for_each(sys::kill_group);
+        thread::sleep(Duration::from_millis(1));
     }
 }
 

@@ -26,12 +26,8 @@ pub fn run(file: &str) -> io::Result<()> {
         (&job.check, Carried::default(), Event::End),
     ] {
         for task in tasks {
-            let done = worker.perform(task, &carried);
-            let killed = done.exit_code.is_none();
-            events.send(&Event::Done(done))?;
-            if killed {
-                return Ok(());
-            }
+            // Whether a failure ends the job is for `bench` to say, by removing the container.
+            events.send(&Event::Done(worker.perform(task, &carried)))?;
         }
         events.send(&mark)?;
     }

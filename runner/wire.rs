@@ -70,7 +70,7 @@ pub enum Event {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Done {
-    /// `None` if it was killed at the limit, which ends the job.
+    /// `None` if it was killed at the limit.
     pub exit_code: Option<i32>,
     pub elapsed: Duration,
     /// It failed, and the guest's kernel has killed a process of the container for memory.

@@ -44,7 +44,8 @@ fn main() -> Result<()> {
         let arms: Vec<_> = ARMS.iter().filter_map(|arm| protocol.arm(arm)).cloned().collect();
         let session = Session::open(Choice::Auto, &arms, &state, protocol.schedule.engine_timeout)?;
         let (docker, note) = (&session.docker, |line: &str| eprintln!("{line}"));
-        let image = image::ensure(docker, "minimal", &protocol.images["minimal"], &source.root, &note)?;
+        let image =
+            image::ensure(docker, "minimal", &protocol.images["minimal"], &source.root, &note)?;
         let cpu = CpuMeter::new(docker.facts(), &state.owner);
         for name in ARMS {
             let arm = ArmFacts { name: name.into(), runtime: name.into(), ..ArmFacts::default() };

@@ -66,7 +66,10 @@ fn share_of_a_core(bench: &mut Child) -> Result<f64> {
 /// Looks several times, since it may fall between two steps.
 fn step_is_running() -> Result<bool> {
     for _ in 0..10 {
-        if all_processes()?.flatten().any(|process| process.cmdline().is_ok_and(|line| line == STEP)) {
+        if all_processes()?
+            .flatten()
+            .any(|process| process.cmdline().is_ok_and(|line| line == STEP))
+        {
             return Ok(true);
         }
         thread::sleep(Duration::from_millis(20));

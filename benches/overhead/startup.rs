@@ -40,7 +40,8 @@ fn bare(subject: &Subject, spec: &ContainerSpec) -> Result<f64> {
 fn hyperfine(subject: &Subject, spec: &ContainerSpec) -> Result<f64> {
     let limits = &spec.limits;
     let (cpus, memory) = limits.cpus.zip(limits.memory).context("the protocol has no limits")?;
-    let labels = subject.docker.labels().into_iter().map(|(key, value)| format!("--label={key}={value}"));
+    let labels =
+        subject.docker.labels().into_iter().map(|(key, value)| format!("--label={key}={value}"));
     let parent = spec.cgroup_parent.iter().map(|parent| format!("--cgroup-parent={parent}"));
     let run = format!(
         "docker run --rm --runtime={} --cpus={cpus} --memory={} --memory-swap={} --network={} \

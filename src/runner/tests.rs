@@ -12,7 +12,6 @@ use super::wire::{self, Action, Done, Edit, Event, Job, Match, Task};
 struct Ran {
     folder: TempDir,
     steps: Vec<Done>,
-    ended: bool,
 }
 
 impl Ran {
@@ -51,9 +50,9 @@ fn run(actions: impl IntoIterator<Item = Action>, adjust: impl Fn(&mut Job)) -> 
     assert!(printed.status.success(), "{printed:?}");
     let lines = str::from_utf8(&printed.stdout).unwrap().lines();
     let events: Vec<Event> = lines.map(|line| wire::decode(line).unwrap()).collect();
-    let ended = events.last() == Some(&Event::End);
+    assert_eq!(events.last(), Some(&Event::End));
     let done = |event| if let Event::Done(done) = event { Some(done) } else { None };
-    Ran { folder, steps: events.into_iter().filter_map(done).collect(), ended }
+    Ran { folder, steps: events.into_iter().filter_map(done).collect() }
 }
 
 fn commands(texts: &[&str]) -> Vec<Action> {
@@ -108,12 +107,15 @@ fn a_steps_own_folder_is_made_and_a_deleted_one_is_not_carried() {
 }
 
 #[test]
-fn the_limit_kills_what_left_the_session_too_and_ends_the_job() {
-    let escape = "(setsid sh -c 'echo $$ >pid; exec sleep 100' &); echo going; sleep 100";
-    let ran = run(commands(&[escape, "true"]), |job| job.limit = Duration::from_secs(2));
-    assert_eq!(ran.outputs(), ["going\n"]);
-    assert_eq!((ran.steps[0].exit_code, ran.ended), (None, false));
-    assert!(!fs::exists(format!("/proc/{}", ran.file("pid").trim())).unwrap());
+fn the_limit_kills_what_left_the_session_too_but_not_what_an_earlier_step_left() {
+    let steps = commands(&[
+        "sleep 100 & echo $! >earlier",
+        "(setsid sh -c 'echo $$ >escaped; exec sleep 100' &); echo going; sleep 100",
+        "kill $(cat earlier) && test -s escaped && test ! -e /proc/$(cat escaped)",
+    ]);
+    let ran = run(steps, |job| job.limit = Duration::from_secs(2));
+    assert_eq!(ran.outputs(), ["", "going\n", ""]);
+    assert_eq!((ran.steps[1].exit_code, ran.steps[2].exit_code), (None, Some(0)));
 }
 
 #[test]

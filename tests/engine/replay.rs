@@ -37,7 +37,8 @@ fn exit_codes(reading: &Reading) -> Vec<i32> {
 
 #[test]
 fn files_folder_and_variables_carry_over_in_all_three_ways() {
-    let lab = Lab::new(&replay("mine", &format!("{ALL_WAYS}\nrepo = 'app'\nsetup = ['mkdir made']")));
+    let lab =
+        Lab::new(&replay("mine", &format!("{ALL_WAYS}\nrepo = 'app'\nsetup = ['mkdir made']")));
     lab.write("app/src/a.txt", "old\n");
     symlink("/etc/hostname", lab.path("app/link")).unwrap();
     let long = format!("#{}\ncd src; export NAME='a b'", "x".repeat(200_000));
@@ -123,13 +124,26 @@ fn a_sum_gives_each_trace_a_fresh_container_and_the_report_names_a_step_that_dif
 }
 
 #[test]
-fn a_step_at_the_limit_or_a_lost_end_marker_fails_a_users_trace() {
-    let exec = "ways = ['exec-per-command']";
-    let lab = Lab::new(&(replay("late", &format!("{exec}\ntimeout = '1s'")) + &replay("cut", exec)));
-    write_trace(&lab, "late", &[command("sleep 999"), command("true")]);
+fn a_step_at_the_limit_is_killed_whole_and_fails_a_sum_but_not_a_users_trace() {
+    let fields = "ways = ['one-container', 'exec-per-command']\ntimeout = '3s'";
+    let sum = "traces = ['late.json']\ncompare = 'sum'\nworkdir = '/work'\ntimeout = '1s'";
+    let lab = Lab::new(&(replay("late", fields) + &workload("sum", "replay", sum)));
+    let hang = "(setsid sh -c 'echo $$ >pid; exec sleep 999' &); sleep 999";
+    write_trace(&lab, "late", &[command(hang), command("test -s pid && ! kill -0 $(cat pid)")]);
+    let run = lab.run(&[]);
+    for (arm, reading) in succeeded(&run, "late") {
+        let codes: Vec<_> = reading.steps.iter().map(|step| step.exit_code).collect();
+        assert_eq!(codes, [None, Some(0)], "{arm}: {reading:?}");
+    }
+    assert_failed(&run, "sum", FailureKind::Timeout, "step late#1 was killed", "");
+    assert_eq!(lab.leftovers(), "");
+}
+
+#[test]
+fn output_without_its_end_marker_is_a_failed_sample() {
+    let lab = Lab::new(&replay("cut", "ways = ['exec-per-command']"));
     write_trace(&lab, "cut", &[command("kill -9 $PPID")]);
     let run = lab.run(&[]);
-    assert_failed(&run, "late", FailureKind::Timeout, "step late#1 was killed", "");
     assert_failed(&run, "cut", FailureKind::Runtime, "step cut#1, without its end marker", "");
     assert_eq!(lab.leftovers(), "");
 }

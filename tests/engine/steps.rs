@@ -9,7 +9,9 @@ use crate::support::{assert_has, exits};
 
 /// A workload of one round. `fields` is TOML.
 pub fn workload(name: &str, kind: &str, fields: &str) -> String {
-    format!("[[workloads]]\nname = '{name}'\nkind = '{kind}'\nimage = 'tiny'\nrounds = 1\n{fields}\n")
+    format!(
+        "[[workloads]]\nname = '{name}'\nkind = '{kind}'\nimage = 'tiny'\nrounds = 1\n{fields}\n"
+    )
 }
 
 fn steps(name: &str, fields: &str) -> String {

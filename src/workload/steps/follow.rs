@@ -11,6 +11,7 @@ use super::disk::DiskWatch;
 use super::listen::{Heard, Listener};
 use super::stage::Part;
 use super::watch;
+use super::work::Tolerance;
 use crate::runner::wire::{Done, Event};
 use crate::store::{Failure, FailureKind, StepResult};
 use crate::workload::Context;
@@ -63,7 +64,7 @@ impl Follower<'_> {
         for number in 1..=count {
             let name = format!("{kind} {number}");
             let (done, _) = self.done(&name)?;
-            judge(&name, &done, self.part.job.limit, false)?;
+            judge(&name, &done, self.part.job.limit, Tolerance::Nothing)?;
         }
         Ok(())
     }
@@ -80,7 +81,7 @@ impl Follower<'_> {
                 host_seconds: at.saturating_duration_since(last).as_secs_f64(),
                 output: String::from_utf8_lossy(&done.output).into_owned(),
             });
-            judge(&step, &done, self.part.job.limit, self.part.steps_may_fail)?;
+            judge(&step, &done, self.part.job.limit, self.part.tolerance)?;
             last = at;
         }
         Ok(())
@@ -142,14 +143,15 @@ impl Follower<'_> {
     }
 }
 
-fn judge(name: &str, done: &Done, limit: Duration, may_fail: bool) -> Result<(), Failure> {
+fn judge(name: &str, done: &Done, limit: Duration, tolerance: Tolerance) -> Result<(), Failure> {
     let (kind, cause) = match done.exit_code {
         _ if done.out_of_memory => (FailureKind::OutOfMemory, format!("{name} ran out of memory")),
+        None if tolerance == Tolerance::AlsoTheLimit => return Ok(()),
         None => {
             let limit = format_duration(limit);
             (FailureKind::Timeout, format!("{name} was killed at the limit of {limit}"))
         }
-        Some(code) if code == 0 || may_fail => return Ok(()),
+        Some(code) if code == 0 || tolerance != Tolerance::Nothing => return Ok(()),
         Some(code) => (FailureKind::Exit, format!("{name} exited with {code}")),
     };
     Err(Failure::new(kind, cause).with_output(String::from_utf8_lossy(&done.output)))

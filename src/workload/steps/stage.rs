@@ -9,7 +9,7 @@ use super::archive::Archive;
 use super::owner::Owner;
 use super::variant::Variant;
 use super::watch;
-use super::work::Work;
+use super::work::{Tolerance, Work};
 use crate::protocol::{Storage, Way};
 use crate::runner::wire::{self, Job};
 use crate::transcript::Carries;
@@ -38,7 +38,7 @@ pub(super) struct Part {
     pub job: Job,
     /// Of the job's steps.
     pub names: Vec<String>,
-    pub steps_may_fail: bool,
+    pub tolerance: Tolerance,
     /// Where the job is in the sandbox.
     pub file: String,
     /// What its container needs. An exec has none of its own.
@@ -97,7 +97,7 @@ fn parts(context: &Context, work: &Work, way: Way, scratch: &str) -> (Part, Vec<
             ..Job::default()
         },
         names: work.names[steps].to_vec(),
-        steps_may_fail: work.steps_may_fail,
+        tolerance: work.tolerance,
         file: format!("/.bench/job-{number}"),
         upload: None,
     };

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::protocol::{Replay, Steps};
+use crate::protocol::{Compare, Replay, Steps};
 use crate::runner::wire::{self, Task};
 use crate::transcript::{Action, Carries, Edit, Match, Trace, TraceStep};
 
@@ -22,8 +22,17 @@ pub(super) struct Work {
     /// Of the steps.
     pub names: Vec<String>,
     pub check: Vec<Task>,
-    /// An agent's may. Set-up and checks never may.
-    pub steps_may_fail: bool,
+    /// Of the steps. Set-up and checks must always succeed.
+    pub tolerance: Tolerance,
+}
+
+/// What a step may do without failing its sample. `analysis` judges what is let through.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tolerance {
+    Nothing,
+    AnyExitCode,
+    /// A user's trace may start a server that never returns, and the rest still counts.
+    AlsoTheLimit,
 }
 
 impl Work {
@@ -36,7 +45,7 @@ impl Work {
             steps: commands(steps.steps.iter().map(|step| &step.run)),
             names: steps.steps.iter().map(|step| step.name.clone()).collect(),
             check: commands(&steps.check),
-            steps_may_fail: false,
+            tolerance: Tolerance::Nothing,
         })
     }
 
@@ -50,7 +59,10 @@ impl Work {
             steps: trace.steps.iter().map(|step| task(step, trace, &workdir)).collect(),
             names: (1..=trace.steps.len()).map(|number| format!("{name}#{number}")).collect(),
             check: Vec::new(),
-            steps_may_fail: true,
+            tolerance: match replay.compare {
+                Compare::Sum => Tolerance::AnyExitCode,
+                Compare::Each => Tolerance::AlsoTheLimit,
+            },
             workdir,
         })
     }
