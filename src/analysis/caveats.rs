@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Comparison, Group, Medians, Series, Warning, WarningKind};
+use super::{Analysis, Comparison, Group, Medians, Series, Warning, WarningKind};
 use super::{percentile_interval, resample};
 use crate::protocol::{Kind, Protocol, Resample};
 use crate::random::Random;
@@ -71,8 +71,8 @@ fn holds_a_start(comparison: &Comparison, protocol: &Protocol) -> bool {
 }
 
 /// Holds the last third of the rounds against the first, over all arms, each scaled by its median.
-/// Noise alone is not drift: the change's interval must exclude none at all.
-pub(super) fn drift(group: &Group, protocol: &Protocol) -> Option<Warning> {
+/// Noise alone is not drift: the change's interval must exclude zero.
+pub(super) fn drift(analysis: &Analysis, group: &Group, protocol: &Protocol) -> Option<Warning> {
     let rules = &protocol.statistics;
     let (mut early, mut late) = (Vec::new(), Vec::new());
     for series in group.series.iter().filter(|series| series.points.len() >= rules.min_samples) {
@@ -99,7 +99,7 @@ pub(super) fn drift(group: &Group, protocol: &Protocol) -> Option<Warning> {
             "The host drifted: {} of {} {} by {} from the first third of the rounds to the last. \
              Interleaving spreads that over all arms, but it widens the intervals.",
             group.subject.metric,
-            group.subject.variant(),
+            analysis.variant(&group.subject.workload, &group.subject.labels),
             if change > 0.0 { "rose" } else { "fell" },
             Unit::Fraction.of(change.abs()),
         ))

@@ -93,9 +93,9 @@ impl Comparison {
         self.ci_low.zip(self.ci_high)
     }
 
-    pub fn subject(&self) -> Subject {
-        let (workload, metric) = (self.workload.clone(), self.metric.clone());
-        Subject { workload, metric, labels: self.labels.clone(), unit: self.unit }
+    /// Whether it is of a replay that did not do what its transcript did.
+    pub fn is_unfaithful(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.kind == WarningKind::Fidelity)
     }
 
     pub fn is_about(&self, subject: &Subject) -> bool {
@@ -199,7 +199,7 @@ pub fn margin(unit: Unit, rules: &Statistics) -> f64 {
 fn survivors(series: &Series) -> Option<Warning> {
     (series.killed > 0).then(|| {
         WarningKind::Survivors.says(format!(
-            "{} lost work in {}, as at a time-out or a memory kill. Its median is that of the \
+            "{} had time-outs, memory kills or failed containers in {}. Its median is that of the \
              survivors, and understates its cost.",
             series.runtime,
             count(series.killed, "sample")

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Comparison, Warning, WarningKind};
+use super::{Analysis, Comparison, Warning, WarningKind};
 use crate::protocol::Hypothesis;
 use crate::store::Manifest;
 use crate::units::Unit;
@@ -37,18 +37,20 @@ pub struct ArmJudgement {
 /// An arm's standing and its evidence, or why the arm cannot be judged at all.
 type Finding = Result<(Standing, String), String>;
 
-pub(super) fn judge(claim: &Hypothesis, manifest: &Manifest, all: &[Comparison]) -> Judgement {
+pub(super) fn judge(claim: &Hypothesis, manifest: &Manifest, analysis: &Analysis) -> Judgement {
+    let all = &analysis.comparisons;
     let mut warnings = Vec::new();
     let mut findings = Vec::new();
     for arm in &claim.arms {
         let used: Vec<_> = all.iter().filter(|c| c.runtime == *arm && bears_on(c, claim)).collect();
         warnings.extend(used.iter().flat_map(|comparison| &comparison.warnings));
+        let ratios: Result<Vec<_>, _> = used.iter().map(|c| Ratio::of(c, analysis)).collect();
         findings.push(if !manifest.arms.iter().any(|measured| measured.name == *arm) {
             Err("not measured".to_owned())
         } else if let Some(workload) = &claim.largest_in {
-            largest_in(workload, &used, is_partial(manifest, all))
+            ratios.and_then(|ratios| largest_in(workload, ratios, is_partial(manifest, all)))
         } else {
-            within_bounds(claim, &used)
+            ratios.and_then(|ratios| within_bounds(claim, &ratios))
         });
     }
     let standings: Result<Vec<_>, _> = findings.iter().map(|f| f.as_ref().map(|f| f.0)).collect();
@@ -95,38 +97,37 @@ fn all_of(standings: &[Standing]) -> Standing {
 
 /// A ratio that a hypothesis can rest on.
 struct Ratio<'a> {
-    of: &'a Comparison,
+    workload: &'a str,
+    place: String,
     value: f64,
     low: f64,
     high: f64,
 }
 
 impl<'a> Ratio<'a> {
-    fn of(comparison: &'a Comparison) -> Result<Self, String> {
-        let place = comparison.subject().variant();
+    fn of(comparison: &'a Comparison, analysis: &Analysis) -> Result<Self, String> {
+        let workload = &comparison.workload;
+        let place = analysis.variant(workload, &comparison.labels);
         match (comparison.ratio, comparison.interval()) {
             _ if comparison.killed + comparison.baseline_killed > 0 => {
                 Err(format!("samples of {place} were cut short at a limit"))
             }
-            (Some(value), Some((low, high))) => Ok(Self { of: comparison, value, low, high }),
+            _ if comparison.is_unfaithful() => Err(format!("{place} did not replay faithfully")),
+            (Some(value), Some((low, high))) => Ok(Self { workload, place, value, low, high }),
             (_, None) => Err(format!("too few samples of {place}")),
             (None, _) => Err(format!("the baseline of {place} is too near zero for a ratio")),
         }
     }
 
-    fn all(comparisons: &[&'a Comparison]) -> Result<Vec<Self>, String> {
-        comparisons.iter().map(|comparison| Self::of(comparison)).collect()
-    }
-
     fn text(&self) -> String {
         let [value, low, high] = [self.value, self.low, self.high].map(|n| Unit::Unknown.of(n));
-        format!("{value}x [{low}, {high}] in {}", self.of.subject().variant())
+        format!("{value}x [{low}, {high}] in {}", self.place)
     }
 }
 
 /// Every variant's interval must lie within the bounds; one that lies wholly outside fails it.
-fn within_bounds(claim: &Hypothesis, used: &[&Comparison]) -> Finding {
-    if used.is_empty() {
+fn within_bounds(claim: &Hypothesis, ratios: &[Ratio]) -> Finding {
+    if ratios.is_empty() {
         let workload = claim.workload.as_deref().unwrap_or_default();
         return Err(format!("no {} of {workload} in this run", claim.metric));
     }
@@ -137,15 +138,15 @@ fn within_bounds(claim: &Hypothesis, used: &[&Comparison]) -> Finding {
         Ratio { low, high, .. } if *high < floor || *low >= ceiling => Standing::Failed,
         _ => Standing::Undecided,
     };
-    let ratios = Ratio::all(used)?;
+
     let standings: Vec<_> = ratios.iter().map(standing).collect();
     Ok((all_of(&standings), ratios.iter().map(Ratio::text).join("; ")))
 }
 
 /// The workload's interval must lie above every other's; one that lies above it fails it.
-fn largest_in(workload: &str, used: &[&Comparison], partial: bool) -> Finding {
+fn largest_in(workload: &str, ratios: Vec<Ratio>, partial: bool) -> Finding {
     let (own, rivals): (Vec<_>, Vec<_>) =
-        Ratio::all(used)?.into_iter().partition(|ratio| ratio.of.workload == workload);
+        ratios.into_iter().partition(|ratio| ratio.workload == workload);
     let largest = |ratios: &[Ratio]| {
         ratios.iter().max_by(|a, b| a.value.total_cmp(&b.value)).map(Ratio::text)
     };

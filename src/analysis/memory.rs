@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Group, Warning, WarningKind, counts};
+use super::{Analysis, Group, Warning, WarningKind, counts};
 use crate::host::Attribution;
 use crate::store::{Labels, Sample};
 use crate::units::Unit;
@@ -46,7 +46,8 @@ pub(super) fn typical(groups: &[Group], samples: &[Sample]) -> Vec<TypicalMemory
 }
 
 /// A warning for each variant in which an arm's `pss` and `footprint` are over `limit` times apart.
-pub(super) fn gaps(groups: &[Group], control: Option<&str>, limit: f64) -> Vec<Warning> {
+pub(super) fn gaps(analysis: &Analysis, control: Option<&str>, limit: f64) -> Vec<Warning> {
+    let groups = &analysis.groups;
     let named = |metric| groups.iter().filter(move |group| group.subject.metric == metric);
     let gap = |pss: &Group| {
         let footprint =
@@ -63,7 +64,7 @@ pub(super) fn gaps(groups: &[Group], control: Option<&str>, limit: f64) -> Vec<W
         (!apart.is_empty()).then(|| {
             WarningKind::MemoryGap.says(format!(
                 "PSS is not what the host pays in {}: {apart}. Plan with the footprint.",
-                pss.subject.variant()
+                analysis.variant(&pss.subject.workload, &pss.subject.labels)
             ))
         })
     };

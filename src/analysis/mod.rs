@@ -36,7 +36,7 @@ pub use warning::{Warning, WarningKind};
 use jiff::tz::TimeZone;
 
 use crate::protocol::{Compare, Kind, Statistics, Workload};
-use crate::store::{Manifest, Run, Sample};
+use crate::store::{Labels, Manifest, Run, Sample};
 
 /// All that a report says about a run, beyond what its manifest holds.
 #[derive(Clone, Debug, Default)]
@@ -68,7 +68,7 @@ pub fn analyse(run: &Run) -> Analysis {
         mark_control(&mut analysis.comparisons, control);
     }
     caveats::mark_start_delays(&mut analysis.comparisons, manifest);
-    let judge = |claim| hypothesis::judge(claim, manifest, &analysis.comparisons);
+    let judge = |claim| hypothesis::judge(claim, manifest, &analysis);
     analysis.hypotheses = protocol.hypotheses.iter().map(judge).collect();
     analysis.failures = losses::failures(&analysis.samples);
     analysis.unmeasured = losses::unmeasured(&analysis.samples);
@@ -119,15 +119,35 @@ impl Analysis {
         let conditions: Vec<_> = taken.map(|sample| &sample.host).collect();
         let date = TimeZone::UTC.to_datetime(*started).date();
         let mut warnings = host_warnings(host, &conditions, arms, date, &protocol.warnings);
-        warnings.extend(self.leading_groups().filter_map(|group| caveats::drift(group, protocol)));
+        warnings.extend(
+            self.leading_groups().filter_map(|group| caveats::drift(self, group, protocol)),
+        );
         let control = protocol.control.as_deref();
-        warnings.extend(memory::gaps(&self.groups, control, protocol.warnings.memory_gap));
+        warnings.extend(memory::gaps(self, control, protocol.warnings.memory_gap));
         warnings
     }
 
     /// For each variant of each workload, the group of the metric that stands for it.
     pub fn leading_groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.chunk_by(|a, b| a.subject.same_variant(&b.subject)).map(|groups| &groups[0])
+    }
+
+    /// Those of `labels` that tell the workload's variants apart.
+    pub fn telling_labels(&self, workload: &str, labels: &Labels) -> Labels {
+        let mut telling = labels.clone();
+        telling.retain(|key, value| {
+            let mut values = self.groups_of(workload).map(|group| group.subject.labels.get(key));
+            // A level of concurrency changes what is measured, even where it is the only one.
+            key == "concurrency"
+                || self.groups_of(workload).next().is_none()
+                || values.any(|other| other != Some(value))
+        });
+        telling
+    }
+
+    /// `small-files (volume)`, without the labels that are the same throughout the workload.
+    pub fn variant(&self, workload: &str, labels: &Labels) -> String {
+        variant_name(workload, &self.telling_labels(workload, labels))
     }
 
     pub fn groups_of<'a>(&'a self, workload: &'a str) -> impl Iterator<Item = &'a Group> {

@@ -24,11 +24,6 @@ impl Subject {
     pub fn same_variant(&self, other: &Self) -> bool {
         self.workload == other.workload && self.labels == other.labels
     }
-
-    /// The workload and the values of its labels: `small-files (volume)`.
-    pub fn variant(&self) -> String {
-        variant_name(&self.workload, &self.labels)
-    }
 }
 
 /// `volume, 4 at once`.

@@ -40,7 +40,13 @@ pub fn interval(comparison: &Comparison) -> String {
         Some(_) => Unit::Unknown.of(bound).to_string(),
         None => signed(bound, comparison.unit),
     };
-    format!("[{}, {}]", bound(low), bound(high))
+    let (low, high) = (bound(low), bound(high));
+    match (low.split_once(' '), high.split_once(' ')) {
+        (Some((low, unit)), Some((high, same))) if unit == same => {
+            format!("[{low}, {high}] {unit}")
+        }
+        _ => format!("[{low}, {high}]"),
+    }
 }
 
 /// `1.60x [1.51, 1.70]`.

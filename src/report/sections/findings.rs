@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Notes, hypotheses, losses, summary};
+use super::{Notes, hypotheses, losses};
 use crate::analysis::{Analysis, Comparison, Verdict};
 use crate::protocol::Kind;
 use crate::report::{Block, words};
@@ -29,27 +29,34 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn arm(&mut self, arm: &str) -> String {
-        let mut sentences = Vec::new();
+        let mut clauses = Vec::new();
         for start in self.decided(arm, "host_time", |kind| matches!(kind, Kind::Startup(_))) {
             let figures = self.figures(start);
-            sentences.push(format!("Under {arm}, a container's start and removal take {figures}."));
+            clauses.push(format!("starting and removing a container takes {figures}"));
         }
-        sentences.extend(self.work(arm));
+        clauses.extend(self.work(arm));
         let idle = |kind: &Kind| matches!(kind, Kind::Idle(_));
         let footprints = self.decided(arm, "footprint", idle);
         if let Some(footprint) = footprints.first() {
             let figures = self.figures(footprint);
-            sentences.push(format!("An idle {arm} container costs the host {figures}."));
+            clauses.push(format!("an idle container costs the host {figures}"));
         } else if let Some(pss) = self.decided(arm, "pss", idle).first() {
             let figures = self.figures(pss);
-            sentences.push(format!("The PSS of an idle {arm} container sums to {figures}."));
+            clauses.push(format!("the PSS of an idle container sums to {figures}"));
         }
         let idle_cpu = self.decided(arm, "idle_cpu", idle);
         if let Some(cpu) = idle_cpu.into_iter().find(|cpu| cpu.verdict == Verdict::Slower) {
-            sentences.push(format!("While it sleeps it uses {}.", self.figures(cpu)));
+            let [arm, baseline] =
+                [cpu.median, cpu.baseline_median].map(|c| words::value(c, cpu.unit));
+            let marks = self.notes.marks(&cpu.warnings);
+            clauses.push(format!("while it sleeps it uses {arm} of CPU against {baseline}{marks}"));
         }
-        sentences.extend(self.gaps(arm));
-        sentences.join(" ")
+        clauses.extend(self.gaps(arm));
+        let Some((first, rest)) = clauses.split_first() else { return String::new() };
+        // Every clause starts with a word or a number of ours, which is ASCII.
+        let rest =
+            rest.iter().map(|clause| format!(" {}{}.", clause[..1].to_uppercase(), &clause[1..]));
+        format!("Under {arm}, {first}.{}", rest.format(""))
     }
 
     /// The arm's comparisons of `metric` that have an interval, in workloads of a wanted kind.
@@ -57,6 +64,7 @@ impl<'a> Writer<'a> {
         let protocol = &self.run.manifest.protocol;
         let all = self.analysis.comparisons.iter();
         all.filter(|c| c.runtime == arm && c.metric == metric && c.interval().is_some())
+            .filter(|c| !c.is_unfaithful())
             .filter(|c| protocol.workload(&c.workload).is_some_and(|found| wanted(&found.kind)))
             .collect()
     }
@@ -83,13 +91,16 @@ impl<'a> Writer<'a> {
     }
 
     fn name(&self, comparison: &Comparison) -> String {
-        summary::variant(self.analysis, &comparison.workload, &comparison.labels)
+        self.analysis.variant(&comparison.workload, &comparison.labels)
     }
 
     /// The range of the arm's ratios on real work, with the container's start and without.
     fn work(&mut self, arm: &str) -> Vec<String> {
-        let clocks = [("host_time", "Start included, work"), ("guest_time", "Timed inside, work")];
-        let sentence = |(metric, opening)| {
+        let clocks = [
+            ("host_time", "real work takes"),
+            ("guest_time", "timed inside, without the start, it takes"),
+        ];
+        let clause = |(metric, opening)| {
             let all = self.decided(arm, metric, |k| matches!(k, Kind::Steps(_) | Kind::Replay(_)));
             let ratios = all.into_iter().filter_map(|c| Some((c.ratio?, c)));
             let (least, most) = ratios.minmax_by(|a, b| a.0.total_cmp(&b.0)).into_option()?;
@@ -99,9 +110,9 @@ impl<'a> Writer<'a> {
             } else {
                 format!("from {} to {}", place(least.1), place(most.1))
             };
-            Some(format!("{opening} under {arm} takes {range}."))
+            Some(format!("{opening} {range}"))
         };
-        clocks.into_iter().filter_map(sentence).collect()
+        clocks.into_iter().filter_map(clause).collect()
     }
 
     /// What the sentences before leave out, so that they are not taken for the whole.
@@ -112,17 +123,17 @@ impl<'a> Writer<'a> {
                 self.analysis.comparisons_of(&group.subject).find(|c| c.runtime == arm)
             })
             .collect();
-        let mut sentences = Vec::new();
+        let mut clauses = Vec::new();
         let failed: usize = own.iter().map(|comparison| comparison.failed).sum();
         if failed > 0 {
-            sentences.push(format!("{} of {arm} failed.", count(failed, "sample")));
+            clauses.push(format!("{} failed", count(failed, "sample")));
         }
         let short = own.iter().filter(|comparison| comparison.verdict == Verdict::TooFewSamples);
         let short = words::list(short.map(|comparison| self.name(comparison)));
         if !short.is_empty() {
-            sentences.push(format!("There are too few valid samples to judge {arm} in {short}."));
+            clauses.push(format!("there are too few valid samples for a verdict in {short}"));
         }
-        sentences
+        clauses
     }
 
     fn noise_floor(&self) -> Option<String> {

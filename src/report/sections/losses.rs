@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{list, summary};
+use super::list;
 use crate::analysis::{Analysis, Failures, Unmeasured};
 use crate::report::{Block, words};
 use crate::store::{EventKind, NotMeasured, Run};
@@ -16,7 +16,7 @@ const LINES: usize = 12;
 pub(super) fn failures(run: &Run, analysis: &Analysis, in_full: bool) -> Vec<Block> {
     let mut blocks = list(run.events.iter().filter_map(|event| {
         let EventKind::GaveUp { workload, arm, labels, reason } = &event.kind else { return None };
-        let variant = summary::variant(analysis, workload, labels);
+        let variant = analysis.variant(workload, labels);
         Some(format!("{arm} was given up in {variant}: {}", words::sentence(reason)))
     }));
     for failures in analysis.failures.iter().take(CAUSES) {
@@ -39,13 +39,13 @@ fn describe(analysis: &Analysis, failures: &Failures) -> String {
     let noun = if *warmup { "warm-up sample" } else { "sample" };
     let which = match rounds.as_slice() {
         _ if *warmup || rounds.len() > LINES => String::new(),
-        [round] => format!(" (round {round})"),
-        rounds => format!(" (rounds {})", rounds.iter().dedup().format(", ")),
+        [round] => format!(", in round {round}"),
+        rounds => format!(", in rounds {}", rounds.iter().dedup().format(", ")),
     };
     format!(
         "{runtime} failed {} of {}{which}: {}",
         count(rounds.len(), noun),
-        summary::variant(analysis, workload, labels),
+        analysis.variant(workload, labels),
         words::sentence(cause)
     )
 }

@@ -2,9 +2,8 @@
 
 use itertools::Itertools;
 
-use super::summary;
 use crate::analysis::{Analysis, TypicalMemory};
-use crate::host::Process;
+use crate::host::{Part, Process};
 use crate::report::{Block, Table, words};
 use crate::store::Run;
 use crate::text::shorten;
@@ -23,7 +22,7 @@ pub(super) fn blocks(run: &Run, analysis: &Analysis) -> Vec<Block> {
             .to_owned(),
     )];
     for arms in shown.chunk_by(|a, b| a.workload == b.workload && a.labels == b.labels) {
-        blocks.push(Block::Heading(summary::variant(analysis, &arms[0].workload, &arms[0].labels)));
+        blocks.push(Block::Heading(analysis.variant(&arms[0].workload, &arms[0].labels)));
         let tables = [processes(arms), parts(arms)];
         blocks.extend(tables.into_iter().filter(|table| !table.rows.is_empty()).map(Block::Table));
     }
@@ -75,13 +74,8 @@ fn parts(arms: &[&TypicalMemory]) -> Table {
         let parts = attribution.parts.iter();
         let mut rows: Vec<_> = parts.map(|p| row(&p.name, Some(p.bytes), &p.reason)).collect();
         rows.push(row("total", attribution.footprint, &attribution.incomplete.join("; ")));
-        if attribution.page_cache.is_some() {
-            rows.push(row(
-                "page cache",
-                attribution.page_cache,
-                "reclaimable, so not in the total",
-            ));
-        }
+        let apart = |p: &Part| row(&format!("left out: {}", p.name), Some(p.bytes), &p.reason);
+        rows.extend(attribution.apart.iter().map(apart));
         add(&mut table, runtime, rows);
     }
     table

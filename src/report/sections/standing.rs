@@ -13,9 +13,9 @@ pub(super) fn opening(run: &Run) -> Vec<Block> {
     let manifest = &run.manifest;
     let protocol = &manifest.protocol;
     let mut about = vec![format!(
-        "Run {} of the protocol \"{}\", started {}.",
-        manifest.id,
+        "Protocol \"{}\", run {}, started {}.",
         protocol.name,
+        manifest.id,
         words::time(manifest.started)
     )];
     about.push(match manifest.registration.entries.split_first() {

@@ -6,21 +6,7 @@ use super::comparisons::verdict_with_outlook;
 use super::{Notes, setting};
 use crate::analysis::{Analysis, Comparison, Group, Subject, Verdict};
 use crate::report::{Block, Table, words};
-use crate::store::{Labels, Run};
-
-/// Those of `labels` that tell a workload's variants apart.
-pub(super) fn varying(analysis: &Analysis, workload: &str, labels: &Labels) -> Labels {
-    let varies = |key: &String| {
-        key == "concurrency"
-            || !analysis.groups_of(workload).map(|group| group.subject.labels.get(key)).all_equal()
-    };
-    labels.iter().filter(|(key, _)| varies(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
-}
-
-/// `small-files (volume)`, without the labels that are the same throughout.
-pub(super) fn variant(analysis: &Analysis, workload: &str, labels: &Labels) -> String {
-    words::variant(workload, &varying(analysis, workload, labels))
-}
+use crate::store::Run;
 
 /// Each variant's leading metric. PSS never stands without the footprint.
 fn headline_groups(analysis: &Analysis) -> Vec<&Group> {
@@ -35,7 +21,7 @@ fn headline_groups(analysis: &Analysis) -> Vec<&Group> {
 }
 
 fn title(analysis: &Analysis, subject: &Subject) -> String {
-    let variant = variant(analysis, &subject.workload, &subject.labels);
+    let variant = analysis.variant(&subject.workload, &subject.labels);
     match subject.metric.as_str() {
         "host_time" => variant,
         metric => format!("{variant}, {}", words::metric(metric)),
@@ -86,6 +72,7 @@ fn cell(comparison: &Comparison) -> String {
     let median = words::value(comparison.median, comparison.unit);
     let text = match comparison.verdict {
         _ if comparison.n == 0 => "no valid sample".to_owned(),
+        _ if comparison.is_unfaithful() => "not a faithful replay".to_owned(),
         Verdict::TooFewSamples => format!("{median}, {}", words::verdict(comparison)),
         _ => format!("{median}, {}, {}", words::effect(comparison), words::verdict(comparison)),
     };
@@ -126,7 +113,7 @@ pub(super) fn by_workload(run: &Run, analysis: &Analysis) -> Vec<Block> {
             ]
         }));
         // The workload's name takes the first row, and what narrows it the second.
-        let labels = words::labels(&varying(analysis, &subject.workload, &subject.labels));
+        let labels = words::labels(&analysis.telling_labels(&subject.workload, &subject.labels));
         let detail = [labels, words::metric(&subject.metric)];
         let detail = detail.iter().filter(|part| !part.is_empty()).join(", ");
         let mut names = [subject.workload.clone(), format!("  {detail}")].into_iter();

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{comparison_blocks, plots, summary};
+use super::{comparison_blocks, plots};
 use crate::analysis::{Analysis, Comparison, STEP_PREFIX};
 use crate::protocol::{Kind, Workload};
 use crate::report::{Block, Section, words};
@@ -25,7 +25,7 @@ fn blocks(run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {
         return blocks;
     }
     for variant in own.chunk_by(|a, b| a.labels == b.labels) {
-        let labels = summary::varying(analysis, &workload.name, &variant[0].labels);
+        let labels = analysis.telling_labels(&workload.name, &variant[0].labels);
         if !labels.is_empty() {
             blocks.push(Block::Heading(words::variant(&workload.name, &labels)));
         }
@@ -61,7 +61,7 @@ fn introduction(analysis: &Analysis, workload: &Workload) -> String {
     });
     let mut same = analysis.groups_of(&workload.name).next().map(|g| g.subject.labels.clone());
     if let Some(same) = &mut same {
-        let varying = summary::varying(analysis, &workload.name, same);
+        let varying = analysis.telling_labels(&workload.name, same);
         same.retain(|key, _| !varying.contains_key(key));
     }
     let mut facts = vec![count(workload.rounds as usize, "round")];
