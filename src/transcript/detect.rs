@@ -25,6 +25,10 @@ pub fn open(path: &Path, named: Option<Format>) -> Result<(Format, Source)> {
     let mut rest = BufReader::new(text::decode(std::fs::File::open(path)?));
     let (head, of_records) = read_head(&mut rest)?;
     ensure!(!head.trim_ascii().is_empty(), "the file is empty");
+    ensure!(
+        head.contains(&b'\n') || !head.trim_ascii().contains(&b'\r'),
+        "its lines end in CR alone; save it with LF or CRLF"
+    );
     let is_json = of_records.is_some() || looks_like_json(&head);
     let is_array = head.trim_ascii_start().starts_with(b"[");
     let of_text = (!is_json).then(|| Format::of_text(&head));
@@ -34,7 +38,7 @@ pub fn open(path: &Path, named: Option<Format>) -> Result<(Format, Source)> {
         _ => {
             let document = Document::read(stream).context(match named {
                 Some(_) => "not in the format named",
-                None => "not a whole JSON document, nor lines of a known format",
+                None => "not JSON in a known format (for commands, import with --format list)",
             })?;
             let format = named.or_else(|| Format::of_document(&document.value));
             Ok((format.context(UNKNOWN)?, Source::Document(document)))
@@ -59,10 +63,10 @@ fn read_head(stream: &mut impl BufRead) -> Result<(Vec<u8>, Option<Format>)> {
     Ok((head, None))
 }
 
-/// `[ -f x ]` and `{ make; }` are commands.
+/// `[ -f x ]` and `{ make; }` are commands. JSON under a comment is damaged, and no list.
 fn looks_like_json(head: &[u8]) -> bool {
     static START: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*(\{\s*("|\}|$)|\[\s*(\{|\]|$|"[^"]*"\s*,)|\[["0-9])"#)
+        Regex::new(r#"^\s*((#|//|```).*\n\s*)*(\{\s*("|\}|$)|\[\s*(\{|\]|$|"[^"]*"\s*,)|\[["0-9])"#)
             .expect("a valid pattern")
     });
     START.is_match(head)

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, RegexSet};
 
 /// The group `value` is what `masked` hides. `$NAME` refers to a secret without holding it.
 const PATTERNS: [(&str, &str); 7] = [
@@ -45,6 +45,13 @@ static COMPILED: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
 
 /// The kind of secret that `text` seems to hold, in words.
 pub fn secret(text: &str) -> Option<&'static str> {
+    // One pass clears most texts, of which an import may have millions.
+    static ANY: LazyLock<RegexSet> = LazyLock::new(|| {
+        RegexSet::new(PATTERNS.map(|(_, pattern)| pattern)).expect("valid patterns")
+    });
+    if !ANY.is_match(text) {
+        return None;
+    }
     COMPILED.iter().find(|(_, pattern)| pattern.is_match(text)).map(|(kind, _)| *kind)
 }
 

@@ -87,6 +87,8 @@ fn what_is_no_transcript_is_refused_and_not_taken_for_commands() {
         (&b" \n"[..], "input: the file is empty"),
         (b"{\"name\": \"app\"}", "--format"),
         (b"[1, 2]", "--format"),
+        (b"// mine\n{\n\"format\": 1, \"steps\": []}", "line 1 is not valid JSON"),
+        (b"ls\rpwd\r", "CR alone"),
         (b"{\"a\": 1}\n{\"a\": 2}\n", "known format"),
         (b"\x1f\x8b\x08\0\0", "line 1 is not text"),
         (b"ls\necho \xe9\n", "line 2 is not UTF-8"),
