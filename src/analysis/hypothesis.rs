@@ -82,7 +82,7 @@ fn bears_on(comparison: &Comparison, claim: &Hypothesis) -> bool {
 fn is_partial(manifest: &Manifest, all: &[Comparison]) -> bool {
     let absent = |name: &String| !all.iter().any(|comparison| comparison.workload == *name);
     manifest.protocol.workloads.iter().any(|workload| absent(&workload.name))
-        || manifest.deviations.iter().any(|deviation| deviation.contains("--workloads"))
+        || manifest.deviations.iter().any(|deviation| deviation.starts_with("--workloads left out"))
 }
 
 fn all_of(standings: &[Standing]) -> Standing {

@@ -65,7 +65,7 @@ fn the_largest_overhead_must_stand_clear_of_every_other() {
 #[test]
 fn the_largest_overhead_cannot_hold_where_a_workload_did_not_run() {
     let mut run = study([2.0, 3.0, 4.0]);
-    run.manifest.deviations.push("--workloads startup,agent-replay,small-files".into());
+    run.manifest.deviations.push("--workloads left out lua-build".into());
     assert_eq!(judge(&run, LARGEST).outcome, Undecided);
     run.manifest.deviations.clear();
     run.samples.retain(|sample| sample.workload != "startup");

@@ -52,8 +52,8 @@ fn introduction(analysis: &Analysis, workload: &Workload) -> String {
             Some(format!("Memory is read after {}.", Quantity::from(idle.read_after)))
         }
         Kind::Loaded(loaded) => Some(format!(
-            "The container holds {}. Overhead is its footprint above that; returned is what the \
-             host gets back once it is freed, and retained what it does not.",
+            "The container holds {}. Overhead is its footprint above that; retained is its \
+             footprint once the memory is freed, and returned what the host got back.",
             Quantity::bytes(loaded.hold.0)
         )),
         Kind::Exec(exec) => Some(format!("A sample is the median of {}.", exec.repeats)),
