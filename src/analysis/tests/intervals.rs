@@ -16,6 +16,7 @@ fn interval(arm: &[f64], baseline: &[f64], way: Resample, count: u32, seed: u64)
 /// The expected values come from a separate program, written from `docs/method.md` with its own
 /// ChaCha8, that sorts every resample. They must never change.
 #[test]
+#[expect(clippy::approx_constant, reason = "0.318 is a time")]
 fn intervals_are_pinned() {
     let arm = [0.531, 0.562, 0.498, 0.541, 0.617, 0.509, 0.526, 0.587, 0.474, 0.553, 0.519];
     let baseline = [0.332, 0.351, 0.309, 0.327, 0.398, 0.341, 0.318, 0.362, 0.301, 0.336];
