@@ -81,9 +81,7 @@ impl Analysis {
     fn add(&mut self, run: &Run, workload: &Workload) {
         let protocol = &run.manifest.protocol;
         if let Kind::Density(_) = workload.kind {
-            let (comparisons, findings) = density::analyse(run, workload);
-            self.comparisons.extend(comparisons);
-            self.density.push(findings);
+            self.density.push(density::analyse(run, workload));
             return;
         }
         // The workload's samples are taken out to be judged, and then put back in their places.

@@ -1,1 +1,18 @@
-//! gvisor
+//! Statistics of gVisor sandboxes, straight from their control sockets or through `runsc events`.
+
+mod cgroup;
+mod collector;
+mod deadline;
+mod discover;
+mod event;
+mod id;
+pub mod parallel;
+pub mod render;
+mod rpc;
+mod state;
+mod subprocess;
+
+pub use collector::{Collector, Method, Row};
+pub use discover::{Found, Target, discover};
+pub use event::Stats;
+pub use id::Id;

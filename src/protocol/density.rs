@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// More than any one Docker daemon holds.
 const MOST_SANDBOXES: u32 = 10_000;
-/// The collectors that windows alternate between.
-const MODES: u32 = 4;
 
 /// Idle sandboxes by the hundred. The workload's `timeout` is the deadline of a statistics call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +77,67 @@ pub struct Collection {
     pub min_sandboxes: u32,
 }
 
+/// What the windows alternate between. The `collector` label of a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CollectionMode {
+    None,
+    SubprocessBulk,
+    SubprocessPaced,
+    Direct,
+}
+
+impl CollectionMode {
+    const COUNT: u32 = 4;
+    pub const ALL: [Self; Self::COUNT as usize] =
+        [Self::None, Self::SubprocessBulk, Self::SubprocessPaced, Self::Direct];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::SubprocessBulk => "subprocess-bulk",
+            Self::SubprocessPaced => "subprocess-paced",
+            Self::Direct => "direct",
+        }
+    }
+}
+
+/// Why the guard said no. The `limit` note of a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GuardLimit {
+    IdleCpu,
+    Load,
+    Memory,
+    Tasks,
+    /// Starts were slow or failed.
+    Starts,
+    /// Sandboxes ended by themselves.
+    Lost,
+    Life,
+}
+
+impl GuardLimit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::IdleCpu => "idle-cpu",
+            Self::Load => "load",
+            Self::Memory => "memory",
+            Self::Tasks => "tasks",
+            Self::Starts => "starts",
+            Self::Lost => "lost",
+            Self::Life => "life",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        use GuardLimit::*;
+        [IdleCpu, Load, Memory, Tasks, Starts, Lost, Life]
+            .into_iter()
+            .find(|limit| limit.name() == name)
+    }
+}
+
 impl Density {
     /// The count at which the step after the one at `count` ends.
     pub fn next_step(&self, count: u32) -> u32 {
@@ -90,7 +149,7 @@ impl Density {
     pub fn collection_time(&self) -> Duration {
         self.collection.as_ref().map_or(Duration::ZERO, |collection| {
             let window = collection.window.saturating_add(self.settle);
-            window.saturating_mul(collection.windows).saturating_mul(MODES)
+            window.saturating_mul(collection.windows).saturating_mul(CollectionMode::COUNT)
         })
     }
 

@@ -1,0 +1,95 @@
+//! The density workload: each arm's ramp, and the windows of collection.
+
+mod collection;
+mod ramp;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+pub use collection::{Collection, Mode};
+pub use ramp::{Burst, Capacity, Ramp, Resource, Step};
+
+use crate::protocol::{GuardLimit, Workload};
+use crate::store::{Run, Sample};
+
+/// An entry of `density` in JSON.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Findings {
+    pub workload: String,
+    /// One for each arm and round.
+    pub ramps: Vec<Ramp>,
+    /// One for each arm and count, because windows with different counts are not compared.
+    pub collections: Vec<Collection>,
+}
+
+/// A figure, with its interval where there are enough points for one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Bounded {
+    pub value: f64,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stop {
+    pub limit: GuardLimit,
+    pub reason: String,
+}
+
+pub(super) fn analyse(run: &Run, workload: &Workload) -> Findings {
+    let rules = &run.manifest.protocol.statistics;
+    let mut findings = Findings { workload: workload.name.clone(), ..Findings::default() };
+    for arm in &run.manifest.arms {
+        let own = |s: &&Sample| s.workload == workload.name && s.arm == arm.name && !s.warmup;
+        let samples: Vec<_> = run.samples.iter().filter(own).collect();
+        let ramps = samples.chunk_by(|a, b| a.round == b.round);
+        findings.ramps.extend(ramps.filter_map(|samples| Ramp::of(samples, rules.confidence)));
+
+        let cpus = phase(&samples, "end").find_map(|end| end.reading.value("cpus"));
+        let windows = phase(&samples, "collection").into_group_map_by(|window| sandboxes(window));
+        for (count, windows) in windows.into_iter().sorted_by_key(|(count, _)| *count).rev() {
+            let collection = |(count, cpus)| Collection::of(count, cpus, &windows, rules);
+            findings.collections.extend(count.zip(cpus).map(collection));
+        }
+    }
+    findings
+}
+
+fn label<'a>(sample: &'a Sample, name: &str) -> Option<&'a str> {
+    sample.reading.labels.get(name).map(String::as_str)
+}
+
+fn phase<'a>(samples: &[&'a Sample], name: &str) -> impl Iterator<Item = &'a Sample> {
+    samples.iter().copied().filter(move |sample| label(sample, "phase") == Some(name))
+}
+
+fn sandboxes(sample: &Sample) -> Option<u32> {
+    label(sample, "sandboxes")?.parse().ok()
+}
+
+impl Bounded {
+    fn new(value: f64, interval: Option<(f64, f64)>) -> Self {
+        let (ci_low, ci_high) = interval.unzip();
+        Self { value, ci_low, ci_high }
+    }
+
+    fn times(self, factor: f64) -> Self {
+        let interval = self.ci_low.zip(self.ci_high);
+        Self::new(self.value * factor, interval.map(|(low, high)| (low * factor, high * factor)))
+    }
+
+    pub fn is_above_zero(self) -> bool {
+        self.ci_low.is_some_and(|low| low > 0.0)
+    }
+}
+
+impl Stop {
+    fn of(sample: &Sample) -> Option<Self> {
+        let notes = &sample.reading.notes;
+        let limit = GuardLimit::named(notes.get("limit")?)?;
+        Some(Self { limit, reason: notes.get("reason")?.clone() })
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,185 @@
+//! What one more idle sandbox costs, and where that leads.
+
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::{Bounded, Stop, phase, sandboxes};
+use crate::protocol::GuardLimit;
+use crate::store::Sample;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Ramp {
+    pub runtime: String,
+    pub round: u32,
+    /// How many were running at its end.
+    pub sandboxes: u32,
+    /// Null where it reached the protocol's count.
+    pub stopped: Option<Stop>,
+    pub steps: Vec<Step>,
+    /// Bytes of `MemAvailable`.
+    pub marginal_memory: Option<Bounded>,
+    /// Cores.
+    pub marginal_cpu: Option<Bounded>,
+    /// Processes and threads.
+    pub marginal_tasks: Option<Bounded>,
+    /// Null where no cost rose above the noise.
+    pub runs_out: Option<Capacity>,
+    pub burst: Option<Burst>,
+    /// Why a gVisor arm has no windows.
+    pub no_collection: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    pub sandboxes: u32,
+    /// Of the starts since the step before.
+    pub start_p50: Option<f64>,
+    pub start_p95: Option<f64>,
+    pub memory_fall: f64,
+    pub mem_available: f64,
+    pub node_cpu: f64,
+    pub tasks: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Capacity {
+    pub sandboxes: f64,
+    pub resource: Resource,
+    /// Otherwise it is projected.
+    pub reached: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resource {
+    Memory,
+    Cpu,
+    Tasks,
+    /// The host no longer started sandboxes in time, for whatever want.
+    Starts,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Burst {
+    pub size: f64,
+    /// How many were running already.
+    pub sandboxes: u32,
+    pub start_p50: Option<f64>,
+    pub start_p95: Option<f64>,
+    pub failures: Option<f64>,
+    pub refused: Option<Stop>,
+}
+
+impl Ramp {
+    /// `None` for a block that failed whole.
+    pub(super) fn of(samples: &[&Sample], confidence: f64) -> Option<Self> {
+        let end = phase(samples, "end").next()?;
+        let (cpus, task_limit) = (end.reading.value("cpus")?, end.reading.value("task_limit")?);
+        let steps: Vec<_> = phase(samples, "ramp").filter_map(Step::of).collect();
+        let marginal = |cost: fn(&Step) -> f64| {
+            let points: Vec<_> =
+                steps.iter().map(|step| (step.sandboxes.into(), cost(step))).collect();
+            slope(&points, confidence)
+        };
+        let skipped = phase(samples, "no-collection").next();
+        let mut ramp = Self {
+            runtime: end.arm.clone(),
+            round: end.round,
+            sandboxes: sandboxes(end)?,
+            stopped: Stop::of(end),
+            marginal_memory: marginal(|step| step.memory_fall),
+            marginal_cpu: marginal(|step| step.node_cpu).map(|share| share.times(cpus)),
+            marginal_tasks: marginal(|step| step.tasks),
+            runs_out: None,
+            burst: phase(samples, "burst").find_map(Burst::of),
+            no_collection: skipped.and_then(|sample| sample.reading.notes.get("reason").cloned()),
+            steps,
+        };
+        ramp.runs_out = ramp.reached().or_else(|| ramp.projected(cpus, task_limit));
+        Some(ramp)
+    }
+
+    fn reached(&self) -> Option<Capacity> {
+        let resource = match self.stopped.as_ref().filter(|_| self.sandboxes > 0)?.limit {
+            GuardLimit::Load => Resource::Cpu,
+            GuardLimit::Memory => Resource::Memory,
+            GuardLimit::Tasks => Resource::Tasks,
+            GuardLimit::Starts => Resource::Starts,
+            // The limit on idle CPU stops a ramp long before CPU runs out.
+            GuardLimit::IdleCpu | GuardLimit::Lost | GuardLimit::Life => return None,
+        };
+        Some(Capacity { sandboxes: self.sandboxes.into(), resource, reached: true })
+    }
+
+    /// In a straight line from the last step, until nothing of one resource is left.
+    fn projected(&self, cpus: f64, task_limit: f64) -> Option<Capacity> {
+        let last = self.steps.last()?;
+        let project = |(resource, left, each): (Resource, f64, Option<Bounded>)| {
+            let each = each.filter(|each| each.is_above_zero())?.value;
+            let sandboxes = f64::from(last.sandboxes) + (left / each).floor();
+            Some(Capacity { sandboxes, resource, reached: false })
+        };
+        let resources = [
+            (Resource::Memory, last.mem_available, self.marginal_memory),
+            (Resource::Cpu, (1.0 - last.node_cpu) * cpus, self.marginal_cpu),
+            (Resource::Tasks, task_limit - last.tasks, self.marginal_tasks),
+        ];
+        let first = resources
+            .into_iter()
+            .filter_map(project)
+            .min_by(|a, b| a.sandboxes.total_cmp(&b.sandboxes))?;
+        // A cost that is lost in the noise may still be large enough to run out far sooner.
+        let may_come_first = |(_, left, each): &(Resource, f64, Option<Bounded>)| {
+            let more = first.sandboxes - f64::from(last.sandboxes);
+            each.is_some_and(|each| !each.is_above_zero() && each.value * more > *left)
+        };
+        (!resources.iter().any(may_come_first)).then_some(first)
+    }
+}
+
+impl Step {
+    fn of(sample: &Sample) -> Option<Self> {
+        let value = |metric| sample.reading.value(metric);
+        Some(Self {
+            sandboxes: sandboxes(sample)?,
+            start_p50: value("start_p50"),
+            start_p95: value("start_p95"),
+            memory_fall: value("memory_fall")?,
+            mem_available: value("mem_available")?,
+            node_cpu: value("node_cpu")?,
+            tasks: value("tasks")?,
+        })
+    }
+}
+
+impl Burst {
+    fn of(sample: &Sample) -> Option<Self> {
+        let value = |metric| sample.reading.value(metric);
+        Some(Self {
+            size: value("size")?,
+            sandboxes: sandboxes(sample)?,
+            start_p50: value("start_p50"),
+            start_p95: value("start_p95"),
+            failures: value("failures"),
+            refused: Stop::of(sample),
+        })
+    }
+}
+
+/// Least squares, with Student's interval from three points up.
+pub(super) fn slope(points: &[(f64, f64)], confidence: f64) -> Option<Bounded> {
+    let n = points.len() as f64;
+    let (mean_x, mean_y) =
+        points.iter().fold((0.0, 0.0), |sum, (x, y)| (sum.0 + x / n, sum.1 + y / n));
+    let sum = |term: &dyn Fn(f64, f64) -> f64| {
+        points.iter().map(|(x, y)| term(x - mean_x, y - mean_y)).sum::<f64>()
+    };
+    let spread = Some(sum(&|x, _| x * x)).filter(|spread| *spread > 0.0)?;
+    let value = sum(&|x, y| x * y) / spread;
+    let interval = StudentsT::new(0.0, 1.0, n - 2.0).ok().map(|student| {
+        let error = (sum(&|x, y| (y - value * x).powi(2)) / (n - 2.0) / spread).sqrt();
+        let half = student.inverse_cdf(0.5 + confidence / 2.0) * error;
+        (value - half, value + half)
+    });
+    Some(Bounded::new(value, interval))
+}

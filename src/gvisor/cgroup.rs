@@ -1,0 +1,52 @@
+//! The CPU counter of the host cgroup that a sandbox runs in.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::host::cgroup::{self, CPU, Hierarchy};
+
+pub struct CpuCounter {
+    folder: PathBuf,
+    unified: bool,
+}
+
+impl CpuCounter {
+    pub fn of(pid: i32) -> Result<Self> {
+        let text = fs_err::read_to_string(format!("/proc/{pid}/cgroup"))?;
+        let lines: Vec<_> = text.lines().map(String::from).collect();
+        let path = cgroup::path(&lines, CPU).context("the sandbox is in no CPU cgroup")?;
+        // The root's counter is the whole host's, and `..` leads out of our cgroup namespace.
+        ensure!(
+            path != "/" && !path.starts_with("/.."),
+            "the sandbox has no cgroup that we can see"
+        );
+        let hierarchy = Hierarchy::with(CPU)?;
+        Ok(Self { folder: hierarchy.folder(path), unified: hierarchy.unified })
+    }
+
+    pub fn nanoseconds(&self) -> Result<u64> {
+        if !self.unified {
+            return Ok(fs_err::read_to_string(self.folder.join("cpuacct.usage"))?
+                .trim()
+                .parse()?);
+        }
+        let stat = fs_err::read_to_string(self.folder.join("cpu.stat"))?;
+        let usage = cgroup::counters(&stat).find(|(name, _)| *name == "usage_usec");
+        Ok(usage.context("cpu.stat has no usage_usec")?.1 * 1000)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_cgroup_versions_give_nanoseconds() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("cpuacct.usage"), "1500\n").unwrap();
+        std::fs::write(folder.path().join("cpu.stat"), "usage_usec 7\nuser_usec 5\n").unwrap();
+        let read = |unified| CpuCounter { folder: folder.path().into(), unified }.nanoseconds();
+        assert_eq!([read(false).unwrap(), read(true).unwrap()], [1500, 7000]);
+    }
+}

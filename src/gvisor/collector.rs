@@ -1,0 +1,144 @@
+//! The two collectors. The direct one caches where a sandbox is, never what it reported.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
+
+use super::cgroup::CpuCounter;
+use super::deadline::Deadline;
+use super::rpc::{self, Argument, Socket};
+use super::state::{self, State};
+use super::subprocess::{self, Events};
+use super::{Id, Stats, Target, parallel};
+use crate::interrupt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// Call the sandbox's control socket, and start `runsc` only if that fails
+    Direct,
+    /// Start `runsc events --stats` for each container, as gVisor's shim does
+    Subprocess,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub id: Id,
+    /// The user's word for it, where that is not the id.
+    pub name: Option<Id>,
+    /// The figures and who gave them, or why there are none.
+    pub answer: Result<(Stats, Method), String>,
+    /// Why the direct path was given up for this call.
+    pub fallback: Option<String>,
+}
+
+pub struct Collector {
+    method: Method,
+    /// For one container, with its fallback.
+    timeout: Duration,
+    /// In place of each sandbox's own `runsc`.
+    program: Option<PathBuf>,
+    /// A target holds its sandbox's pid, so a restarted container never meets its old entry.
+    routes: Mutex<HashMap<Target, Arc<Route>>>,
+    fallbacks: AtomicU64,
+    subprocesses: AtomicU64,
+}
+
+/// What stays the same for a sandbox's life.
+struct Route {
+    socket: Socket,
+    argument: Argument,
+    /// Only some releases need it.
+    cgroup: Result<CpuCounter>,
+}
+
+impl Collector {
+    pub fn new(method: Method, timeout: Duration, program: Option<PathBuf>) -> Self {
+        let (routes, fallbacks, subprocesses) = Default::default();
+        Self { method, timeout, program, routes, fallbacks, subprocesses }
+    }
+
+    pub fn fallbacks(&self) -> u64 {
+        self.fallbacks.load(Ordering::Relaxed)
+    }
+
+    pub fn subprocesses(&self) -> u64 {
+        self.subprocesses.load(Ordering::Relaxed)
+    }
+
+    /// A row for each target, in order. Sandboxes that are not among them are forgotten.
+    pub fn sweep(&self, targets: &[Target], at_once: usize) -> Vec<Row> {
+        let current: BTreeSet<_> = targets.iter().collect();
+        self.routes().retain(|target, _| current.contains(target));
+        parallel::map(targets, at_once, |target| self.collect(target))
+    }
+
+    /// The same, without the containers that turn out to have ended.
+    pub fn sweep_running(&self, targets: &[Target], at_once: usize) -> Vec<Row> {
+        let rows = self.sweep(targets, at_once).into_iter().zip(targets);
+        let runs = |(row, target): &(Row, &Target)| row.answer.is_ok() || !state::has_ended(target);
+        rows.filter(runs).map(|(row, _)| row).collect()
+    }
+
+    pub fn collect(&self, target: &Target) -> Row {
+        let deadline = Deadline::after(self.timeout);
+        let mut fallback = None;
+        let answer = match self.method {
+            Method::Subprocess => self.subprocess(target, deadline),
+            // Half of the time is kept for the fallback.
+            Method::Direct => {
+                self.direct(target, Deadline::after(self.timeout / 2)).or_else(|error| {
+                    self.routes().remove(target);
+                    interrupt::check()?;
+                    self.fallbacks.fetch_add(1, Ordering::Relaxed);
+                    fallback = Some(format!("{error:#}"));
+                    self.subprocess(target, deadline)
+                })
+            }
+        };
+        let answer = answer.map_err(|error| format!("{error:#}"));
+        Row { id: target.id.clone(), name: None, answer, fallback }
+    }
+
+    fn direct(&self, target: &Target, deadline: Deadline) -> Result<(Stats, Method)> {
+        let cached = self.routes().get(target).cloned();
+        let route = match cached {
+            Some(route) => route,
+            None => {
+                let route = Arc::new(Route::find(target, deadline)?);
+                self.routes().insert(target.clone(), Arc::clone(&route));
+                route
+            }
+        };
+        let report = rpc::event(&route.socket, route.argument, &target.id, deadline)?;
+        let host_total = || {
+            let counter = route.cgroup.as_ref().map_err(|error| anyhow!("{error:#}"));
+            counter.and_then(CpuCounter::nanoseconds).context("cannot read the host cgroup")
+        };
+        Ok((report.corrected(&target.id, host_total)?, Method::Direct))
+    }
+
+    fn subprocess(&self, target: &Target, deadline: Deadline) -> Result<(Stats, Method)> {
+        let program = self.program.clone().unwrap_or_else(|| subprocess::program(target));
+        let events = Events::start(&program, target)?;
+        self.subprocesses.fetch_add(1, Ordering::Relaxed);
+        Ok((events.finish(deadline)?, Method::Subprocess))
+    }
+
+    fn routes(&self) -> MutexGuard<'_, HashMap<Target, Arc<Route>>> {
+        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Route {
+    fn find(target: &Target, deadline: Deadline) -> Result<Self> {
+        let sandbox = State::read(target, deadline)?.sandbox()?;
+        let (socket, argument) = sandbox.control();
+        Ok(Self { socket, argument, cgroup: CpuCounter::of(sandbox.pid) })
+    }
+}

@@ -1,0 +1,163 @@
+//! The four modes side by side, and what they say about pacing and the direct path.
+
+use super::bounded;
+use crate::analysis::density::{Collection, Findings, Mode};
+use crate::analysis::{Comparison, Verdict};
+use crate::protocol::{self, Statistics};
+use crate::report::{Block, Table, words};
+use crate::units::{Quantity, Unit};
+
+const WHO_PAYS: &str = "This emulates, with idle sandboxes, what gVisor's containerd shim does under \
+    Kubernetes: it starts runsc events --stats for every request for statistics. The node pays for \
+    that, outside any sandbox's limits, wherever the kubelet or a monitoring agent asks containerd. \
+    Docker with runsc as a plain runtime reads the host's cgroups instead, and does not pay it.";
+
+const ROWS: &[(&str, &str)] = &[
+    ("node_cpu", "node CPU, mean"),
+    ("node_cpu_p50", "node CPU, p50"),
+    ("node_cpu_p95", "node CPU, p95"),
+    ("node_cpu_user", "node CPU, user"),
+    ("node_cpu_system", "node CPU, system"),
+    ("forks", "forks and new threads"),
+    ("context_switches", "context switches"),
+    ("load1_max", "highest load1"),
+    ("runnable_max", "most runnable tasks"),
+    ("calls", "calls due"),
+    ("subprocesses", "subprocesses started"),
+    ("overlap", "greatest overlap"),
+    ("call_p50", "call latency, p50"),
+    ("call_p95", "call latency, p95"),
+    ("caller_cpu", "caller's CPU per call"),
+    ("missed", "missed samples"),
+    ("fallbacks", "fallbacks"),
+];
+
+pub(super) fn blocks(
+    findings: &Findings,
+    settings: &protocol::Collection,
+    rules: &Statistics,
+) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for collection in &findings.collections {
+        blocks.push(Block::Heading(format!(
+            "{}, {} running",
+            collection.runtime, collection.sandboxes
+        )));
+        blocks.extend(
+            collection
+                .modes
+                .iter()
+                .flat_map(|mode| warnings(mode, settings, rules))
+                .map(Block::Warning),
+        );
+        blocks.push(Block::List(conclusions(collection)));
+        blocks.push(Block::Table(table(collection)));
+    }
+    if !blocks.is_empty() {
+        blocks.insert(0, Block::Paragraph(WHO_PAYS.to_owned()));
+        blocks.push(Block::Paragraph(format!(
+            "Calls per sandbox: {} every {}, in windows of {}; paced and direct calls go {} at a \
+             time. Counts are sums and peaks are the greatest over all windows. Other figures are \
+             medians over windows, and the {} intervals resample whole windows. load1 looks back \
+             about a minute, so it carries over from the window before.",
+            settings.sweeps,
+            Quantity::from(settings.interval),
+            Quantity::from(settings.window),
+            settings.at_once,
+            words::confidence(rules),
+        )));
+    }
+    for ramp in &findings.ramps {
+        let skipped = |why| Block::Paragraph(format!("Not measured for {}: {why}.", ramp.runtime));
+        blocks.extend(ramp.no_collection.as_ref().map(skipped));
+    }
+    blocks
+}
+
+fn table(collection: &Collection) -> Table {
+    let titles: Vec<_> =
+        collection.modes.iter().map(|mode| format!(">{}", mode.collector.name())).collect();
+    let titles: Vec<_> =
+        ["Collector"].into_iter().chain(titles.iter().map(String::as_str)).collect();
+    let mut table = Table::new(&titles);
+    let mut row = |title: &str, cell: &dyn Fn(&Mode) -> String| {
+        table.rows.push(
+            [title.to_owned()].into_iter().chain(collection.modes.iter().map(cell)).collect(),
+        );
+    };
+    row("windows", &|mode| mode.windows.to_string());
+    for (metric, title) in ROWS {
+        row(title, &|mode| {
+            mode.figures.get(*metric).map_or(words::MISSING.to_owned(), Quantity::to_string)
+        });
+    }
+    table
+}
+
+fn conclusions(collection: &Collection) -> Vec<String> {
+    let above_floor = |mode: &Mode| {
+        let cost = mode.above_floor?;
+        let doubt = match cost.ci_low {
+            None => "; too few windows for an interval",
+            Some(_) if !cost.is_above_zero() => ", which is within the noise",
+            Some(_) => "",
+        };
+        let (name, cost) = (mode.collector.name(), bounded(Some(cost), Unit::Cores));
+        Some(format!("CPU above the no-collection floor, {name}: {cost}{doubt}."))
+    };
+    let mut lines: Vec<_> = collection.modes.iter().filter_map(above_floor).collect();
+    lines.extend(collection.pacing.iter().filter_map(pacing));
+    if collection.direct.ratio.is_some() {
+        let estimate = words::estimate(&collection.direct);
+        lines.push(format!(
+            "A direct call costs its caller {estimate} the CPU of a paced subprocess."
+        ));
+    }
+    if lines.is_empty() {
+        lines.push("There is nothing to compare at this count.".to_owned());
+    }
+    lines
+}
+
+fn pacing(paced: &Comparison) -> Option<String> {
+    paced.difference?;
+    let figure = ROWS.iter().find(|(metric, _)| *metric == paced.metric)?.1;
+    let effect = match paced.verdict {
+        Verdict::Faster => "Pacing helped",
+        Verdict::Slower => "Pacing did harm",
+        Verdict::Comparable => "Pacing made no difference",
+        Verdict::Inconclusive => "Pacing made no clear difference",
+        Verdict::TooFewSamples => "Too few windows to judge pacing",
+    };
+    Some(format!("{effect} ({figure}): {} against bulk.", words::estimate(paced)))
+}
+
+fn warnings(mode: &Mode, settings: &protocol::Collection, rules: &Statistics) -> Vec<String> {
+    let name = mode.collector.name();
+    let mut warnings = Vec::new();
+    if let Some(stop) = &mode.stopped {
+        warnings.push(format!(
+            "The guard stopped a window of {name}, which is left out: {}.",
+            stop.reason
+        ));
+    }
+    if let Some(missed) = mode.value("missed").filter(|missed| *missed > 0.0) {
+        let first = mode
+            .first_error
+            .as_ref()
+            .map_or(String::new(), |error| format!(" The first error: {error}."));
+        warnings.push(format!(
+            "{name} missed {missed} calls, so its CPU understates the cost of making all.{first}"
+        ));
+    }
+    // As much as would change a verdict.
+    let longest = settings.window.as_secs_f64() * rules.comparable_within[1];
+    if let Some(duration) = mode.value("duration").filter(|duration| *duration > longest) {
+        warnings.push(format!(
+            "The windows of {name} ran for {}, until their last calls ended, so its means are spread \
+             over more time than the protocol gives them.",
+            Unit::Seconds.of(duration)
+        ));
+    }
+    warnings
+}

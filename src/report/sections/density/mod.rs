@@ -1,0 +1,76 @@
+//! The density workload: the ramps, then the cost of collecting statistics.
+
+mod collection;
+mod ramp;
+
+use crate::analysis::Analysis;
+use crate::analysis::density::Bounded;
+use crate::protocol::Kind;
+use crate::report::{Section, words};
+use crate::store::Run;
+use crate::units::Unit;
+
+pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    let protocol = &run.manifest.protocol;
+    let mut sections = Vec::new();
+    for findings in analysis.density.iter().filter(|findings| !findings.ramps.is_empty()) {
+        let name = &findings.workload;
+        let Some(Kind::Density(settings)) = protocol.workload(name).map(|workload| &workload.kind)
+        else {
+            continue;
+        };
+        let rules = &protocol.statistics;
+        sections.push(Section::main(
+            &format!("{name}: idle sandboxes"),
+            ramp::summary(findings, rules),
+        ));
+        sections.push(Section::detail(&format!("{name}: step by step"), ramp::steps(findings)));
+        if let Some(settings) = &settings.collection {
+            let blocks = collection::blocks(findings, settings, rules);
+            sections.push(Section::main(&format!("{name}: collecting statistics"), blocks));
+        }
+    }
+    sections
+}
+
+/// `17.0 MiB [16.8 MiB, 17.2 MiB]`.
+fn bounded(figure: Option<Bounded>, unit: Unit) -> String {
+    let value = words::value(figure.map(|figure| figure.value), unit);
+    match figure.and_then(|figure| figure.ci_low.zip(figure.ci_high)) {
+        Some((low, high)) => format!("{value} [{}, {}]", unit.of(low), unit.of(high)),
+        None => value,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::{analyse, density};
+    use crate::report::{Document, terminal};
+
+    fn report(run: &Run) -> String {
+        let sections = sections(run, &analyse(run));
+        let sections = sections.into_iter().map(|section| Section { detail: false, ..section });
+        terminal::render(&Document { title: "Made up".into(), sections: sections.collect() })
+    }
+
+    #[test]
+    fn a_density_report_reads_like_this() {
+        insta::assert_snapshot!(report(&density::tests::run()));
+    }
+
+    #[test]
+    fn missed_calls_and_long_windows_are_warned_of() {
+        let mut run = density::tests::run();
+        for sample in &mut run.samples {
+            if sample.reading.labels.get("collector").is_some_and(|mode| mode == "subprocess-paced")
+            {
+                sample.reading.set("missed", Unit::Count.of(2.0));
+                sample.reading.set("duration", Unit::Seconds.of(240.0));
+            }
+        }
+        let text = crate::text::shorten(&report(&run), usize::MAX);
+        assert!(text.contains("subprocess-paced missed 10 calls"), "{text}");
+        assert!(text.contains("windows of subprocess-paced ran for 240 s"), "{text}");
+    }
+}

@@ -1,0 +1,161 @@
+//! Marginal costs, where the host runs out, the guard, the burst and the curves.
+
+use super::bounded;
+use crate::analysis::density::{Bounded, Capacity, Findings, Ramp, Resource, Step};
+use crate::protocol::Statistics;
+use crate::report::{Block, Figure, Plot, Table, words};
+use crate::units::Unit;
+
+/// The arm, and the round where there are several.
+fn title(findings: &Findings, ramp: &Ramp) -> String {
+    if findings.ramps.iter().all(|ramp| ramp.round == 1) {
+        return ramp.runtime.clone();
+    }
+    format!("{}, round {}", ramp.runtime, ramp.round)
+}
+
+pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
+    let mut table = Table::new(&[
+        "Runtime",
+        ">Ran",
+        ">Memory of one more",
+        ">CPU of one more",
+        "The host runs out",
+    ]);
+    let mut stops = Vec::new();
+    for ramp in &findings.ramps {
+        let name = title(findings, ramp);
+        if let Some(stop) = &ramp.stopped {
+            stops.push(format!("The guard stopped {name} at {}: {}.", ramp.sandboxes, stop.reason));
+        }
+        table.rows.push(vec![
+            name,
+            ramp.sandboxes.to_string(),
+            cost(ramp.marginal_memory, Unit::Bytes),
+            cost(ramp.marginal_cpu, Unit::Cores),
+            ramp.runs_out.map_or("not known".to_owned(), capacity),
+        ]);
+    }
+    let method = format!(
+        "The cost of one more idle sandbox is the slope of the host's MemAvailable and CPU over the \
+         steps of one ramp, the engine's share included, with its {} interval. A projection follows \
+         that line until nothing is left; sandboxes that do work reach the end sooner.",
+        words::confidence(rules)
+    );
+    let mut blocks = vec![Block::Table(table)];
+    blocks.extend((!stops.is_empty()).then_some(Block::List(stops)));
+    blocks.push(Block::Paragraph(method));
+    blocks.extend(bursts(findings));
+    blocks
+}
+
+fn cost(slope: Option<Bounded>, unit: Unit) -> String {
+    match slope.map(|slope| (slope, slope.ci_high)) {
+        Some((slope, _)) if slope.is_above_zero() => bounded(Some(slope), unit),
+        Some((_, Some(high))) if high > 0.0 => format!("within noise, under {}", unit.of(high)),
+        Some((_, Some(_))) => "within noise".to_owned(),
+        _ => "too few steps".to_owned(),
+    }
+}
+
+fn capacity(Capacity { sandboxes, resource, reached }: Capacity) -> String {
+    let of = match resource {
+        Resource::Memory => "of memory",
+        Resource::Cpu => "of CPU",
+        Resource::Tasks => "of process ids",
+        Resource::Starts => "of timely starts",
+    };
+    format!("{of} at {sandboxes} ({})", if reached { "reached" } else { "projected" })
+}
+
+fn bursts(findings: &Findings) -> Vec<Block> {
+    let mut table = Table::new(&[
+        "Runtime",
+        ">At once",
+        ">Running before",
+        ">Start, p50",
+        ">Start, p95",
+        ">Failures",
+    ]);
+    let mut refusals = Vec::new();
+    for (ramp, burst) in findings.ramps.iter().filter_map(|ramp| Some((ramp, ramp.burst.as_ref()?)))
+    {
+        let name = title(findings, ramp);
+        match &burst.refused {
+            Some(stop) => refusals.push(format!(
+                "The guard refused {name} a burst of {}: {}.",
+                burst.size, stop.reason
+            )),
+            None => table.rows.push(vec![
+                name,
+                burst.size.to_string(),
+                burst.sandboxes.to_string(),
+                words::value(burst.start_p50, Unit::Seconds),
+                words::value(burst.start_p95, Unit::Seconds),
+                words::value(burst.failures, Unit::Count),
+            ]),
+        }
+    }
+    let mut blocks = Vec::new();
+    blocks.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
+    blocks.extend((!refusals.is_empty()).then_some(Block::List(refusals)));
+    if !blocks.is_empty() {
+        blocks.insert(0, Block::Heading("A burst of starts".to_owned()));
+    }
+    blocks
+}
+
+pub(super) fn steps(findings: &Findings) -> Vec<Block> {
+    type Curve = (&'static str, &'static str, Unit, fn(&Step) -> Option<f64>);
+    let curves: [Curve; 3] = [
+        ("memory", "The fall in the host's MemAvailable.", Unit::Bytes, |step| {
+            Some(step.memory_fall)
+        }),
+        ("cpu", "The host's CPU while every sandbox sleeps.", Unit::Fraction, |step| {
+            Some(step.node_cpu)
+        }),
+        ("start", "The median time to create and start one more.", Unit::Seconds, |step| {
+            step.start_p50
+        }),
+    ];
+    let plot = |(name, caption, unit, value): Curve| {
+        let line = |ramp: &Ramp| {
+            let points =
+                ramp.steps.iter().filter_map(|step| Some((step.sandboxes.into(), value(step)?)));
+            (title(findings, ramp), points.collect())
+        };
+        let series = findings.ramps.iter().map(line).collect();
+        let figure = Figure::Curves { x_title: "idle sandboxes".to_owned(), unit, series };
+        Block::Plot(Plot {
+            name: format!("{}-{name}", findings.workload),
+            caption: caption.to_owned(),
+            figure,
+        })
+    };
+    let mut table = Table::new(&[
+        "Runtime",
+        ">Sandboxes",
+        ">Start, p50",
+        ">Start, p95",
+        ">Fall in memory",
+        ">Idle node CPU",
+        ">Tasks",
+    ]);
+    for ramp in &findings.ramps {
+        table.rows.extend(ramp.steps.iter().map(|step| {
+            let start = |seconds: Option<f64>| {
+                seconds.map_or(String::new(), |s| Unit::Seconds.of(s).to_string())
+            };
+            vec![
+                if step.sandboxes == 0 { title(findings, ramp) } else { String::new() },
+                step.sandboxes.to_string(),
+                start(step.start_p50),
+                start(step.start_p95),
+                Unit::Bytes.of(step.memory_fall).to_string(),
+                Unit::Fraction.of(step.node_cpu).to_string(),
+                format!("{:.0}", step.tasks),
+            ]
+        }));
+    }
+    curves.into_iter().map(plot).chain([Block::Table(table)]).collect()
+}

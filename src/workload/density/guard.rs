@@ -1,0 +1,194 @@
+//! Decides when the host has had enough. Nothing here does I/O.
+//!
+//! Starts and subprocesses fill the CPUs on purpose, so CPU is judged only while all is idle, and
+//! projected from there. The load average would act a minute late and would hold one window's
+//! peak against the next, so load is judged by whether the run queue ever drains.
+
+use std::time::{Duration, Instant};
+
+use super::node::Tick;
+use crate::protocol::{self, GuardLimit};
+use crate::units::{Quantity, Unit};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Stop {
+    pub limit: GuardLimit,
+    pub reason: String,
+}
+
+/// The host with `count` idle sandboxes.
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    pub count: usize,
+    /// A share of all CPUs.
+    pub busy: f64,
+    pub available: f64,
+    pub tasks: f64,
+}
+
+pub struct Guard<'a> {
+    limits: &'a protocol::Guard,
+    task_limit: u32,
+    give_up_after: u32,
+    bad_starts: u32,
+    queued_since: Option<Instant>,
+    /// The empty host, and the latest step.
+    levels: Option<(Level, Level)>,
+}
+
+fn stop(limit: GuardLimit, reason: String) -> Result<(), Stop> {
+    Err(Stop { limit, reason })
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(limits: &'a protocol::Guard, task_limit: u32, give_up_after: u32) -> Self {
+        Self { limits, task_limit, give_up_after, bad_starts: 0, queued_since: None, levels: None }
+    }
+
+    /// Judges the host as it is.
+    pub fn check(&mut self, tick: &Tick) -> Result<(), Stop> {
+        self.room(tick.available as f64, tick.tasks.into(), "is", "are")?;
+        let protocol::Guard { load, patience, .. } = *self.limits;
+        if f64::from(tick.runnable) <= load * tick.cpus as f64 {
+            self.queued_since = None;
+        } else if tick.at - *self.queued_since.get_or_insert(tick.at) >= patience {
+            self.queued_since = None;
+            let (patience, last) = (Quantity::from(patience), tick.runnable);
+            let reason = format!(
+                "more than {load} tasks per CPU were runnable for {patience}, {last} in all at the end"
+            );
+            return stop(GuardLimit::Load, reason);
+        }
+        Ok(())
+    }
+
+    pub fn measured(&mut self, level: Level) {
+        self.levels = Some((self.levels.map_or(level, |(empty, _)| empty), level));
+    }
+
+    /// Judges the host as it would be with `count` sandboxes, each costing what those so far did.
+    pub fn admit(&self, count: usize) -> Result<(), Stop> {
+        let Some((empty, last)) = self.levels else { return Ok(()) };
+        let more = if last.count == 0 { 0.0 } else { count as f64 / last.count as f64 - 1.0 };
+        let busy = last.busy + more * (last.busy - empty.busy).max(0.0);
+        if busy > self.limits.idle_cpu {
+            let [now, busy, limit] =
+                [last.busy, busy, self.limits.idle_cpu].map(|v| Unit::Fraction.of(v));
+            let reason = match last.count {
+                0 => format!("the host was using {now} of its CPU without any sandbox"),
+                n => format!(
+                    "{n} idle sandboxes kept {now} of the host's CPU busy, and {count} would keep {busy}"
+                ),
+            };
+            return stop(GuardLimit::IdleCpu, format!("{reason}; the limit is {limit}"));
+        }
+        let available = last.available - more * (empty.available - last.available).max(0.0);
+        let tasks = last.tasks + more * (last.tasks - empty.tasks).max(0.0);
+        let would_be = format!("with {count} sandboxes would be");
+        self.room(available.max(0.0), tasks, &would_be, &would_be)
+    }
+
+    fn room(&self, available: f64, tasks: f64, is: &str, are: &str) -> Result<(), Stop> {
+        let reserve = Quantity::bytes(self.limits.memory_reserve.0);
+        if available < reserve.value {
+            let available = Unit::Bytes.of(available);
+            let reason = format!("available memory {is} {available}; the reserve is {reserve}");
+            return stop(GuardLimit::Memory, reason);
+        }
+        let (share, all) = (Unit::Fraction.of(self.limits.tasks), self.task_limit);
+        if tasks > share.value * f64::from(all) {
+            let reason = format!(
+                "processes and threads {are} {tasks:.0}; the limit is {share} of the kernel's {all}"
+            );
+            return stop(GuardLimit::Tasks, reason);
+        }
+        Ok(())
+    }
+
+    /// Notes how long a start took, or with `None` that it failed.
+    pub fn started(&mut self, latency: Option<Duration>) -> Result<(), Stop> {
+        let limit = self.limits.start_latency;
+        let good = latency.is_some_and(|latency| latency <= limit);
+        self.bad_starts = if good { 0 } else { self.bad_starts + 1 };
+        if good || self.bad_starts < self.give_up_after {
+            return Ok(());
+        }
+        let (starts, limit) =
+            (crate::text::count(self.bad_starts as usize, "start"), Quantity::from(limit));
+        stop(GuardLimit::Starts, format!("{starts} in a row failed or took over {limit}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Density;
+
+    const MIB: f64 = 1024.0 * 1024.0;
+
+    /// The count at which a ramp on two CPUs and 24 GiB is refused.
+    fn ramp(cores: f64, mib: f64, tasks: f64) -> Option<(usize, GuardLimit)> {
+        let density = Density::example();
+        let mut guard = Guard::new(&density.guard, 32768, 3);
+        let mut step = 0;
+        for count in 0..density.count {
+            if count == step {
+                let n = f64::from(count);
+                let (available, tasks) = ((24000.0 - n * mib) * MIB, 200.0 + n * tasks);
+                guard.measured(Level {
+                    count: count as usize,
+                    busy: 0.01 + n * cores / 2.0,
+                    available,
+                    tasks,
+                });
+                step = density.next_step(count);
+            }
+            if let Err(stop) = guard.admit(count as usize + 1) {
+                return Some((count as usize, stop.limit));
+            }
+        }
+        None
+    }
+
+    #[test]
+    fn a_ramp_stops_between_steps_just_before_the_first_limit() {
+        assert_eq!(ramp(0.0016, 17.0, 40.0), None);
+        assert_eq!(ramp(0.039, 17.0, 40.0), Some((30, GuardLimit::IdleCpu)));
+        assert_eq!(ramp(0.0, 300.0, 40.0), Some((76, GuardLimit::Memory)));
+        assert_eq!(ramp(0.0, 1.0, 100.0), Some((260, GuardLimit::Tasks)));
+    }
+
+    #[test]
+    fn a_host_that_is_busy_already_gets_no_sandbox() {
+        let limits = Density::example().guard;
+        let mut guard = Guard::new(&limits, 32768, 3);
+        guard.measured(Level { count: 0, busy: 0.9, available: 9000.0 * MIB, tasks: 1.0 });
+        let reason = "the host was using 90.0% of its CPU without any sandbox; the limit is 60.0%";
+        assert_eq!(guard.admit(1).unwrap_err().reason, reason);
+    }
+
+    #[test]
+    fn a_run_queue_trips_the_guard_only_if_it_never_drains() {
+        let limits = Density::example().guard;
+        let calm = Tick { cpus: 2, available: u64::MAX, tasks: 1, ..Tick::now().unwrap() };
+        let trips_at = |runnable: fn(u64) -> u32| {
+            let mut guard = Guard::new(&limits, 32768, 3);
+            (0..180).find(|&second| {
+                let at = calm.at + Duration::from_secs(second);
+                guard.check(&Tick { at, runnable: runnable(second), ..calm }).is_err()
+            })
+        };
+        assert_eq!(trips_at(|second| if second % 15 < 13 { 900 } else { 2 }), None);
+        assert_eq!(trips_at(|second| if second < 5 { 2 } else { 17 }), Some(25));
+    }
+
+    #[test]
+    fn only_slow_or_failed_starts_in_a_row_stop_a_ramp() {
+        let limits = Density::example().guard;
+        let mut guard = Guard::new(&limits, 32768, 3);
+        let starts = [None, Some(9), Some(1), Some(9), None, Some(6)];
+        let stopped = starts.map(|start| guard.started(start.map(Duration::from_secs)).is_err());
+        assert_eq!(stopped, [false, false, false, false, false, true]);
+    }
+}
