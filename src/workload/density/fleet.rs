@@ -85,7 +85,7 @@ impl Drop for Fleet<'_> {
 
 fn start_one<'a>(context: &Context<'a>, life: Duration) -> Result<(Sandbox<'a>, Duration)> {
     let seconds = life.as_secs_f64().ceil().to_string();
-    let mut spec = context.spec(vec![runner::PATH.into(), "sleep".into(), seconds]);
+    let mut spec = context.spec(runner::command(&["sleep", &seconds]));
     spec.auto_remove = true;
     let began = Instant::now();
     let container = context.create(&spec)?;

@@ -24,10 +24,10 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
             &format!("{name}: idle sandboxes"),
             ramp::summary(findings, rules),
         ));
-        sections.push(Section::detail(&format!("{name}: step by step"), ramp::steps(findings)));
+        sections.push(Section::detail(format!("{name}: step by step"), ramp::steps(findings)));
         if let Some(settings) = &settings.collection {
             let blocks = collection::blocks(findings, settings, rules);
-            sections.push(Section::main(&format!("{name}: collecting statistics"), blocks));
+            sections.push(Section::main(format!("{name}: collecting statistics"), blocks));
         }
     }
     sections
