@@ -52,7 +52,7 @@ fn stop(reading: &mut Reading, limit: GuardLimit, reason: &str) {
 fn add_windows(run: &mut Run, count: u32, mode: CollectionMode, windows: usize) {
     let (cpu, peak, latency, caller, subprocesses) = match mode {
         CollectionMode::None => (0.30, 0.35, 0.0, 0.0, 0.0),
-        CollectionMode::SubprocessBulk => (0.60, 1.0, 2.0, 0.020, 30.0),
+        CollectionMode::SubprocessBulk => (0.60, 0.98, 2.0, 0.020, 30.0),
         CollectionMode::SubprocessPaced => (0.60, 0.65, 0.03, 0.020, 30.0),
         CollectionMode::Direct => (0.33, 0.5, 0.002, 0.0002, 0.0),
     };

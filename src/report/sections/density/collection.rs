@@ -102,7 +102,7 @@ fn conclusions(collection: &Collection) -> Vec<String> {
             Some(_) if !cost.is_above_zero() => ", which is within the noise",
             Some(_) => "",
         };
-        let (name, cost) = (mode.collector.name(), bounded(Some(cost), Unit::Cores));
+        let (name, cost) = (mode.collector.name(), bounded(cost, Unit::Cores));
         Some(format!("CPU above the no-collection floor, {name}: {cost}{doubt}."))
     };
     let mut lines: Vec<_> = collection.modes.iter().filter_map(above_floor).collect();

@@ -6,7 +6,7 @@ mod ramp;
 use crate::analysis::Analysis;
 use crate::analysis::density::Bounded;
 use crate::protocol::Kind;
-use crate::report::{Section, words};
+use crate::report::Section;
 use crate::store::Run;
 use crate::units::Unit;
 
@@ -33,13 +33,13 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
     sections
 }
 
-/// `17.0 MiB [16.8 MiB, 17.2 MiB]`.
-fn bounded(figure: Option<Bounded>, unit: Unit) -> String {
-    let value = words::value(figure.map(|figure| figure.value), unit);
-    match figure.and_then(|figure| figure.ci_low.zip(figure.ci_high)) {
-        Some((low, high)) => format!("{value} [{}, {}]", unit.of(low), unit.of(high)),
-        None => value,
-    }
+/// `17.0 MiB [16.8, 17.2]`. A bound on another scale keeps its unit.
+fn bounded(figure: Bounded, unit: Unit) -> String {
+    let value = unit.of(figure.value).to_string();
+    let Some((low, high)) = figure.ci_low.zip(figure.ci_high) else { return value };
+    let suffix = value.find(' ').map_or("", |space| &value[space..]);
+    let [low, high] = [low, high].map(|bound| unit.of(bound).to_string());
+    format!("{value} [{}, {}]", low.trim_end_matches(suffix), high.trim_end_matches(suffix))
 }
 
 #[cfg(test)]

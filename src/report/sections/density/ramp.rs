@@ -51,7 +51,7 @@ pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
 
 fn cost(slope: Option<Bounded>, unit: Unit) -> String {
     match slope.map(|slope| (slope, slope.ci_high)) {
-        Some((slope, _)) if slope.is_above_zero() => bounded(Some(slope), unit),
+        Some((slope, _)) if slope.is_above_zero() => bounded(slope, unit),
         Some((_, Some(high))) if high > 0.0 => format!("within noise, under {}", unit.of(high)),
         Some((_, Some(_))) => "within noise".to_owned(),
         _ => "too few steps".to_owned(),
