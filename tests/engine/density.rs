@@ -134,5 +134,6 @@ fn after_a_kill_a_resume_clears_up_and_ramps_again() {
     exits(0, &mut lab.bench(&["run", "--resume", "out"]));
     assert_eq!(lab.leftovers(), "");
     let findings = findings(&lab);
-    assert!(findings["ramps"].as_array().unwrap().iter().map(counts).eq([[0, 2, 3]; 2]));
+    let ramps: Vec<_> = findings["ramps"].as_array().unwrap().iter().map(counts).collect();
+    assert_eq!(ramps, [[0, 2, 3]; 2], "{findings}");
 }

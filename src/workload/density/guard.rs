@@ -71,7 +71,7 @@ impl<'a> Guard<'a> {
     pub fn admit(&self, count: usize) -> Result<(), Stop> {
         let Some((empty, last)) = self.levels else { return Ok(()) };
         let more = if last.count == 0 { 0.0 } else { count as f64 / last.count as f64 - 1.0 };
-        let busy = last.busy + more * (last.busy - empty.busy).max(0.0);
+        let busy = (last.busy + more * (last.busy - empty.busy).max(0.0)).min(1.0);
         if busy > self.limits.idle_cpu {
             let [now, busy, limit] =
                 [last.busy, busy, self.limits.idle_cpu].map(|v| Unit::Fraction.of(v));
