@@ -129,7 +129,7 @@ fn a_steps_cpu_and_time_are_counted_and_those_of_set_up_and_checks_are_not() {
             steps("timed", &format!("steps = [{{ name = 'a', run = '{burn}' }}]")),
             steps(
                 "untimed",
-                &format!("setup = ['{burn}']\ncheck = ['{burn}']\nsteps = [{{ name = 'a', run = 'sleep 0.2' }}]"),
+                &format!("setup = ['{burn}; sleep 0.5']\ncheck = ['{burn}; sleep 0.5']\nsteps = [{{ name = 'a', run = 'sleep 0.2' }}]"),
             ),
         ]
         .concat(),
@@ -144,12 +144,10 @@ fn a_steps_cpu_and_time_are_counted_and_those_of_set_up_and_checks_are_not() {
         assert!((0.4..2.5).contains(&(burnt / known)), "{arm}: {burnt} s for {known} s");
         assert!(value("untimed", arm, "guest_time") >= 0.2);
     }
-    for (arm, reading) in succeeded(&run, "untimed") {
-        let parts = reading.value("fixed_time").unwrap() + reading.steps[0].host_seconds;
-        // Only the gap between two markers is in neither.
-        let rest = reading.value("host_time").unwrap() - parts;
-        assert!((-1e-6..known / 2.0).contains(&rest), "{arm}: {reading:?}");
-    }
+    // A sample ends before the next starts, and that leaves room for the two untimed sleeps.
+    let pair = run.samples.windows(2).find(|pair| pair[0].workload == "untimed").unwrap();
+    let whole = pair[1].started.duration_since(pair[0].started).as_secs_f64();
+    assert!(pair[0].reading.value("host_time").unwrap() + 1.0 < whole, "{pair:?}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use tar::{Builder, EntryType, Header};
@@ -89,6 +90,7 @@ impl Archive {
         header.set_uid(self.owner.uid);
         header.set_gid(self.owner.gid);
         header.set_size(0);
+        header.set_mtime(UNIX_EPOCH.elapsed().map_or(0, |now| now.as_secs()));
         header
     }
 }
