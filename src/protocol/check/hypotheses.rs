@@ -61,16 +61,15 @@ fn claim(check: &mut Check, hypothesis: &Hypothesis, protocol: &Protocol) {
     }
     let names: Vec<_> = protocol.workloads.iter().map(|workload| workload.name.as_str()).collect();
     check.one_of(key, "workload", name, &names);
-    if let Some(workload) = protocol.workload(name) {
-        // Density names its metrics and labels as it goes.
-        if let Some(metrics) = metrics(&workload.kind) {
-            let of_steps = step_metrics(&workload.kind);
-            let known: Vec<_> =
-                metrics.iter().copied().chain(of_steps.iter().map(String::as_str)).collect();
-            check.one_of("metric", "metric", &hypothesis.metric, &known);
-            labels(check, hypothesis, workload);
-        }
-    }
+    let Some(workload) = protocol.workload(name) else { return };
+    let Some(metrics) = metrics(&workload.kind) else {
+        return check.fail(key, "a density workload gives no ratio to the baseline; name another");
+    };
+    let of_steps = step_metrics(&workload.kind);
+    let known: Vec<_> =
+        metrics.iter().copied().chain(of_steps.iter().map(String::as_str)).collect();
+    check.one_of("metric", "metric", &hypothesis.metric, &known);
+    labels(check, hypothesis, workload);
 }
 
 fn metrics(kind: &Kind) -> Option<&'static [&'static str]> {

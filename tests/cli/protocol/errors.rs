@@ -139,6 +139,21 @@ fn a_hypothesis_may_name_a_step_and_a_variant_that_exist() {
 }
 
 #[test]
+fn a_density_workload_is_checked_too_and_bears_no_hypothesis() {
+    let folder = Folder::empty();
+    folder.exits(0, &["init", "--from", "density"]);
+    let claim =
+        "name = 'H'\nstatement = 'S'\narms = ['runsc']\nmetric = 'm'\nlargest_in = 'density'";
+    folder.write(FILE, format!("{}\n[[hypotheses]]\n{claim}", folder.read(FILE)));
+    folder.edit("\nidle_cpu = 0", "\nidle_cpu = 10");
+    let error = folder.exits(1, &["check"]).stderr;
+    assert_has(&error, "workloads.density.guard.idle_cpu: must be a share");
+    assert_has(&error, "hypotheses.H.largest_in: a density workload gives no ratio");
+    folder.edit("\nidle_cpu =", "\nidel_cpu =");
+    assert_has(&folder.exits(1, &["check"]).stderr, "nearest valid one is `idle_cpu`");
+}
+
+#[test]
 fn a_damaged_trace_and_a_missing_repo_fail_the_check() {
     let folder = Folder::frozen();
     folder.edit("repo = \"project\"", "repo = \"gone\"");
