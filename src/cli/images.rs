@@ -1,11 +1,10 @@
 //! `bench images`: building ahead of a run, and seeing what is cached.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::engine::EngineArg;
+use super::source::SourceArg;
 use super::{WrongUsage, output};
 use crate::engine::{Docker, State};
 use crate::image::{self, Listed};
@@ -48,24 +47,13 @@ enum Format {
 /// What decides the engine, in the same way as for a run.
 #[derive(clap::Args)]
 struct Target {
-    /// A protocol in place of the shipped one
-    #[arg(long, value_name = "FILE")]
-    protocol: Option<PathBuf>,
-    /// The shipped quick protocol
-    #[arg(long, conflicts_with = "protocol")]
-    quick: bool,
+    #[command(flatten)]
+    source: SourceArg,
     #[command(flatten)]
     engine: EngineArg,
 }
 
 impl Target {
-    fn source(&self) -> Result<Source> {
-        match &self.protocol {
-            Some(path) => Source::open(path),
-            None => Source::shipped(if self.quick { "quick" } else { "default" }),
-        }
-    }
-
     fn on_engine(
         &self,
         source: &Source,
@@ -85,7 +73,7 @@ pub fn run(args: Args) -> Result<()> {
     match args.command {
         Command::Build { names, target } => build(&names, &target),
         Command::List { format, target } => {
-            target.on_engine(&target.source()?, "bench images list", |docker| {
+            target.on_engine(&target.source.open()?, "bench images list", |docker| {
                 let images = image::list(docker)?;
                 let text = match format {
                     Format::Table => table(&images),
@@ -98,7 +86,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn build(names: &[String], target: &Target) -> Result<()> {
-    let source = target.source()?;
+    let source = target.source.open()?;
     let images = &source.protocol.images;
     if let Some(unknown) = names.iter().find(|name| !images.contains_key(*name)) {
         let known = images.keys().join(", ");
