@@ -2,7 +2,7 @@
 //!
 //! A cgroup keeps the usage of its dead children, so one parent counts every container. Shims and
 //! the runtime's own commands run outside it, in containerd's cgroup: that is counted too, less the
-//! processes that were there before the run.
+//! daemons and shims that were there before the run.
 
 mod cgroups;
 mod container;
@@ -18,7 +18,7 @@ pub use self::container::container_cpu;
 use super::cgroup::{self, Hierarchy};
 use super::members::Members;
 use super::snapshot::{Entry, Snapshot};
-use super::{helper, table};
+use super::table;
 use crate::engine::{ContainerState, EngineFacts};
 
 /// The Go runtime of Kata moves its shim and helpers below this, which it never removes.
@@ -124,7 +124,8 @@ impl State {
         };
         let others_use_kata = entries.iter().any(|entry| is_in(entry, KATA_OVERHEAD));
         let overhead = (!others_use_kata).then(|| KATA_OVERHEAD.to_owned());
-        let residents = entries.into_iter().filter(|entry| is_in(entry, &shims));
+        let residents =
+            entries.into_iter().filter(|entry| is_daemon(entry) && is_in(entry, &shims));
         let mut state = Self {
             residents: residents.map(|entry| (entry, Duration::ZERO)).collect(),
             counters: [containers, shims]
@@ -143,8 +144,9 @@ impl State {
     fn used_by_residents(&mut self) -> Duration {
         for (entry, used) in &mut self.residents {
             if let Some(time) = table::cpu_time(entry) {
-                // containerd's children set our shims up and take them down. Others' are not ours.
-                *used = if entry.name == "containerd" { time.own } else { time.own + time.reaped };
+                // Not its children: those of containerd start and stop our shims, and a shim also
+                // waits for processes whose CPU was never in this cgroup.
+                *used = time.own;
             }
         }
         self.residents.iter().map(|(_, used)| *used).sum()
@@ -159,6 +161,11 @@ impl State {
     }
 }
 
+/// dockerd, containerd or a shim. Their passing children may be on the way to another cgroup.
+fn is_daemon(entry: &Entry) -> bool {
+    entry.name == "dockerd" || entry.name.starts_with("containerd")
+}
+
 fn is_in(entry: &Entry, parent: &str) -> bool {
     let path = cgroup::path(&entry.cgroups, cgroup::CPU);
     entry.is_alive() && path.is_some_and(|path| std::path::Path::new(path).starts_with(parent))
@@ -168,17 +175,21 @@ fn is_in(entry: &Entry, parent: &str) -> bool {
 fn service_cgroup(engine: &EngineFacts, entries: &[Entry]) -> Result<String> {
     const FIX: &str = "so its shims cannot be counted; use --engine private";
     let path = |entry: &Entry| cgroup::path(&entry.cgroups, cgroup::CPU).map(String::from);
-    let mut containerds = entries.iter().filter(|entry| entry.name == "containerd");
-    let child = containerds.clone().find(|entry| Some(entry.parent) == engine.pid);
-    let is_service =
-        |entry: &&Entry| path(entry).is_some_and(|p| p.ends_with("containerd.service"));
-    let found = child.or_else(|| containerds.find(is_service)).and_then(path);
-    let found = found.with_context(|| format!("the engine's containerd was not found, {FIX}"))?;
-    let of_engine = |entry: &Entry| {
-        let prefixes = ["containerd", "docker", "runc", "runsc", "fuse-overlayfs"];
-        prefixes.iter().any(|prefix| helper::program(&entry.cmdline).starts_with(prefix))
+    let daemon = entries.iter().find(|entry| Some(entry.pid) == engine.pid);
+    // Docker's child, else its sibling, else the service. `for_arm` catches a wrong choice.
+    let kinship = |entry: &&Entry| {
+        let is_sibling = daemon.is_some_and(|daemon| daemon.parent == entry.parent);
+        let is_service = path(entry).is_some_and(|path| path.ends_with("/containerd.service"));
+        [Some(entry.parent) == engine.pid, is_sibling, is_service]
     };
-    if found == "/" || !entries.iter().filter(|entry| is_in(entry, &found)).all(of_engine) {
+    let containerds = entries.iter().filter(|entry| entry.name == "containerd");
+    let found = containerds.filter(|entry| kinship(entry).contains(&true)).max_by_key(kinship);
+    let found = found.and_then(path);
+    let found = found.with_context(|| format!("the engine's containerd was not found, {FIX}"))?;
+    let inside: Vec<_> = entries.iter().filter(|entry| is_in(entry, &found)).collect();
+    let of_engine =
+        |entry: &&Entry| is_daemon(entry) || inside.iter().any(|parent| parent.pid == entry.parent);
+    if found == "/" || !inside.iter().all(of_engine) {
         bail!("the engine's containerd has no cgroup of its own, {FIX}");
     }
     Ok(found)
@@ -215,9 +226,9 @@ mod tests {
     #[test]
     fn the_users_containerd_is_counted_only_in_a_cgroup_that_the_engine_has_to_itself() {
         let process = |name: &str, parent, path: &str| Entry {
+            pid: if name == "dockerd" { 7 } else { 8 },
             parent,
             name: name.into(),
-            cmdline: vec![format!("/usr/bin/{name}")],
             cgroups: vec![format!("0::{path}")],
             ..Entry::default()
         };
@@ -226,6 +237,12 @@ mod tests {
         let service = "/system.slice/containerd.service";
         assert_eq!(find(&[process("containerd", 1, service)]).as_deref(), Some(service));
         assert_eq!(find(&[process("containerd", 7, "/own")]).as_deref(), Some("/own"));
+        let beside = [
+            process("dockerd", 5, "/"),
+            process("containerd", 5, "/own"),
+            process("containerd", 1, service),
+        ];
+        assert_eq!(find(&beside).as_deref(), Some("/own"));
         assert_eq!(find(&[process("containerd", 7, "/")]), None);
         assert_eq!(find(&[process("containerd", 7, "/own"), process("bash", 1, "/own")]), None);
         assert_eq!(find(&[process("containerd", 9, "/k3s.service")]), None);
