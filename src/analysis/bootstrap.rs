@@ -1,10 +1,16 @@
 //! The bootstrap of two medians. Every draw is pinned: `docs/method.md` gives the algorithm, and a
 //! change to it changes published intervals.
 
+use itertools::Itertools;
+
 use super::order::{between, sorted};
 use super::{Point, Series};
 use crate::protocol::Resample;
 use crate::random::Random;
+
+/// How often a place was drawn. A byte keeps a long tally in the CPU's cache, and the chance that
+/// one place comes up 256 times is below 1 in 256 factorial.
+type Times = u8;
 
 /// The medians of one resample.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +76,8 @@ fn draw_rounds(arm: &Series, baseline: &Series, count: u32, random: &mut Random)
 struct ByRound {
     values: Vec<f64>,
     places: Vec<usize>,
+    /// Every round has exactly one value, so a draw gives as many values as there are.
+    complete: bool,
 }
 
 impl ByRound {
@@ -77,20 +85,23 @@ impl ByRound {
         let mut points = series.points.clone();
         points.sort_by(|a, b| a.value.total_cmp(&b.value));
         let place = |point: &Point| rounds.partition_point(|round| *round < point.round);
+        let places: Vec<usize> = points.iter().map(place).collect();
         Self {
             values: points.iter().map(|point| point.value).collect(),
-            places: points.iter().map(place).collect(),
+            complete: places.len() == rounds.len() && places.iter().all_unique(),
+            places,
         }
     }
 
-    fn median(&self, tally: &[u32]) -> Option<f64> {
-        let total = self.places.iter().map(|&place| tally[place] as usize).sum();
+    fn median(&self, tally: &[Times]) -> Option<f64> {
+        let drawn = || self.places.iter().map(|&place| usize::from(tally[place])).sum();
+        let total = if self.complete { self.values.len() } else { drawn() };
         (total > 0).then(|| weighted_median(&self.values, total, |at| tally[self.places[at]]))
     }
 }
 
 /// Draws as many places as there are, and counts how often each came up.
-fn tally_draws(tally: &mut [u32], random: &mut Random) {
+fn tally_draws(tally: &mut [Times], random: &mut Random) {
     tally.fill(0);
     for _ in 0..tally.len() {
         tally[random.below(tally.len())] += 1;
@@ -99,12 +110,12 @@ fn tally_draws(tally: &mut [u32], random: &mut Random) {
 
 /// The median of sorted `values`, each taken `times(place)` times and `total` times in all.
 /// Walking the counts spares a sort for each resample.
-fn weighted_median(values: &[f64], total: usize, times: impl Fn(usize) -> u32) -> f64 {
-    let (mut place, mut seen) = (0, times(0) as usize);
+fn weighted_median(values: &[f64], total: usize, times: impl Fn(usize) -> Times) -> f64 {
+    let (mut place, mut seen) = (0, usize::from(times(0)));
     let mut at_rank = |rank: usize| {
         while seen <= rank {
             place += 1;
-            seen += times(place) as usize;
+            seen += usize::from(times(place));
         }
         values[place]
     };

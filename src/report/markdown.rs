@@ -93,3 +93,29 @@ fn escape(text: &str) -> String {
     }
     escaped
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_would_open_a_block_is_escaped() {
+        for (text, escaped) in [
+            ("1. a", r"1\. a"),
+            ("- a", r"\- a"),
+            ("---", r"\---"),
+            ("# a", r"\# a"),
+            ("> a", "&gt; a"),
+            ("[a]: b", r"\[a]: b"),
+            ("    a\n\nb", "a b"),
+        ] {
+            assert_eq!(line(text), escaped);
+        }
+    }
+
+    #[test]
+    fn figures_and_names_stay_readable() {
+        let text = "1.60x [1.51, 1.70] (a) in host_time, step log#7";
+        assert_eq!(line(text), text);
+    }
+}

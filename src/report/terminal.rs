@@ -88,3 +88,18 @@ fn fit<'a>(content: &Table, rows: impl Iterator<Item = &'a Vec<String>>) -> Vec<
     }
     widths
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_that_is_too_wide_wraps_and_loses_nothing() {
+        let mut content = Table::new(&["Name", "Reason", ">Size"]);
+        content.rows.push(vec!["宽".repeat(90), "word ".repeat(60), "6.10 MiB".into()]);
+        let text = table(&content);
+        assert!(widest_line(&text) <= WIDTH, "{text}");
+        assert_eq!((text.matches('宽').count(), text.matches("word").count()), (90, 60));
+        assert!(text.contains("6.10"), "{text}");
+    }
+}

@@ -7,6 +7,7 @@ use crate::host::Conditions;
 use crate::protocol::{Isolation, Protocol};
 use crate::report::{Block, Table, words};
 use crate::store::{ArmFacts, Run};
+use crate::text::count;
 use crate::units::{Quantity, Unit};
 
 const UNKNOWN: &str = "unknown";
@@ -63,7 +64,7 @@ fn host(run: &Run) -> Table {
             "CPU",
             known([
                 host.cpu.clone(),
-                named("count", host.cpus),
+                host.cpus.map(|cpus| count(cpus as usize, "CPU")),
                 named("governor", host.governor.as_ref()),
             ]),
         ),
