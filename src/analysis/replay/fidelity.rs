@@ -153,8 +153,40 @@ fn missing_program(output: &str) -> Option<String> {
 
 fn wants_network(output: &str) -> bool {
     static OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?i)(could not|couldn't|unable to) resolve (host|proxy)|network (is )?unreachable|temporary failure (in name resolution|resolving)|name or service not known|EAI_AGAIN|ENOTFOUND|ENETUNREACH|failed to lookup address|dial (tcp|udp):? lookup|bad address '|UnknownHostException";
+        let pattern = r"(?x) \b(?: EAI_AGAIN | ENOTFOUND | ENETUNREACH | UnknownHostException )\b
+            | (?i: (?:could\ not|couldn't|unable\ to)\ resolve\ (?:host|proxy)
+              | network\ (?:is\ )?unreachable | name\ or\ service\ not\ known
+              | temporary\ failure\ (?:in\ name\ resolution|resolving)
+              | failed\ to\ lookup\ address | dial\ tcp:\ lookup | bad\ address\ ' )";
         Regex::new(pattern).expect("a valid pattern")
     });
     OFFLINE.is_match(output)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_network_is_known_by_each_tools_words() {
+        for output in [
+            "curl: (6) Could not resolve host: example.com",
+            "npm error code EAI_AGAIN",
+            "Err:1 Temporary failure resolving 'example.com'",
+            "wget: bad address 'example.com'",
+        ] {
+            assert!(wants_network(output), "{output}");
+        }
+    }
+
+    #[test]
+    fn a_test_that_fails_as_it_should_lacks_neither_a_network_nor_a_program() {
+        for output in [
+            "E   ModuleNotFoundError: No module named 'app.totals'",
+            "FileNotFoundError: data.txt",
+            "ERROR: not found: tests/test_a.py::test_b",
+        ] {
+            assert_eq!((wants_network(output), missing_program(output)), (false, None), "{output}");
+        }
+    }
 }

@@ -79,7 +79,9 @@ fn edits(path: String, inputs: &[Value]) -> Lowered {
 }
 
 fn command_end(result: &Value, record: &Value) -> End {
-    let (text, details) = (result["content"].content(), &record["toolUseResult"]);
+    let text = result["content"].content();
+    // The second spelling is that of `--output-format stream-json`.
+    let details = record.get("toolUseResult").unwrap_or(&record["tool_use_result"]);
     if details["backgroundTaskId"].is_string() || text.starts_with("Command running in background")
     {
         return End::Skipped(Reason::Background);
