@@ -39,7 +39,7 @@ pub fn provide(client: &Client, name: &str, network: &Network, note: Note) -> Re
     note(&format!("{refusal:#}"));
     note(&format!("making Debian {suite} from its packages instead"));
     let archive = bootstrap::root_file_system(suite, network)
-        .with_context(|| format!("{name} can be neither pulled nor made from packages"))?;
+        .with_context(|| format!("cannot make {name} from packages, having failed to pull it"))?;
     client.import(archive, &tag, &labels("bootstrapped"))
 }
 
