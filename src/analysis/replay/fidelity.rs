@@ -140,7 +140,7 @@ impl Fidelity {
     }
 }
 
-fn missing_program(output: &str) -> Option<String> {
+pub fn missing_program(output: &str) -> Option<String> {
     static MISSING: LazyLock<Regex> = LazyLock::new(|| {
         // bash; dash and busybox; `python -m`, which unlike a failed import does not quote.
         let pattern = r"(?mx) ([^\s:]+):\ command\ not\ found$
@@ -151,7 +151,7 @@ fn missing_program(output: &str) -> Option<String> {
     Some(shown(name.as_str(), 30))
 }
 
-fn wants_network(output: &str) -> bool {
+pub fn wants_network(output: &str) -> bool {
     static OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?x) \b(?: EAI_AGAIN | ENOTFOUND | ENETUNREACH | UnknownHostException )\b
             | (?i: (?:could\ not|couldn't|unable\ to)\ resolve\ (?:host|proxy)

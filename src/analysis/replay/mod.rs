@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use agreement::{Agreement, Flaky, Incompatible};
 pub use cost::{Cost, Loss, Memory, START_UP_SHARE};
-pub use fidelity::{Fidelity, Mismatch};
+pub use fidelity::{Fidelity, Mismatch, missing_program, wants_network};
 
 use super::counting::{arms, label_order};
 use super::{Comparison, Verdict, Warning, WarningKind};

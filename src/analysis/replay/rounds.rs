@@ -8,7 +8,6 @@ use crate::store::{Run, Sample, StepResult};
 use crate::transcript::{Trace, masked};
 
 const COMMAND_WIDTH: usize = 48;
-const REDACTED: &str = "(redacted)";
 
 pub struct Rounds<'a> {
     pub run: &'a Run,
@@ -47,18 +46,11 @@ impl<'a> Rounds<'a> {
     }
 
     pub fn step(&self, index: usize) -> Step {
-        let command = match self.run.manifest.redacted {
-            true => REDACTED.to_owned(),
-            false => self.trace.steps[index].action.shown(COMMAND_WIDTH),
-        };
-        Step { step: index + 1, command }
+        Step { step: index + 1, command: self.trace.steps[index].action.shown(COMMAND_WIDTH) }
     }
 
     pub fn program(&self, index: usize) -> String {
-        match self.run.manifest.redacted {
-            true => REDACTED.to_owned(),
-            false => self.trace.steps[index].action.program(),
-        }
+        self.trace.steps[index].action.program()
     }
 }
 
