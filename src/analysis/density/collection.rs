@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Bounded, Stop, label};
+use super::{Bounded, Stop, is_saturated, label};
 use crate::analysis::{Comparison, Medians, Series, Subject, percentile_interval, resample};
 use crate::protocol::{CollectionMode, Resample, Statistics};
 use crate::random::Random;
@@ -35,6 +35,8 @@ pub struct Mode {
     pub figures: BTreeMap<String, Quantity>,
     /// Cores above the windows without collection.
     pub above_floor: Option<Bounded>,
+    /// The CPUs were full, which hides what the mode costs.
+    pub saturated: bool,
     pub first_error: Option<String>,
 }
 
@@ -95,6 +97,7 @@ impl Mode {
             stopped: own.iter().rev().find_map(|window| Stop::of(window)),
             figures: units.into_iter().filter_map(figure).collect(),
             above_floor: above_floor.map(|share| share.times(cpus)),
+            saturated: cpu.median().is_some_and(|cpu| is_saturated(cpu, rules)),
             first_error: own
                 .iter()
                 .find_map(|window| window.reading.notes.get("first_error").cloned()),

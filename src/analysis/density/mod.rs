@@ -9,7 +9,7 @@ use serde::Serialize;
 pub use collection::{Collection, Mode};
 pub use ramp::{Burst, Capacity, Ramp, Resource, Step};
 
-use crate::protocol::{GuardLimit, Workload};
+use crate::protocol::{GuardLimit, Statistics, Workload};
 use crate::store::{Run, Sample};
 
 /// An entry of `density` in JSON.
@@ -43,7 +43,7 @@ pub(super) fn analyse(run: &Run, workload: &Workload) -> Findings {
         let own = |s: &&Sample| s.workload == workload.name && s.arm == arm.name && !s.warmup;
         let samples: Vec<_> = run.samples.iter().filter(own).collect();
         let ramps = samples.chunk_by(|a, b| a.round == b.round);
-        findings.ramps.extend(ramps.filter_map(|samples| Ramp::of(samples, rules.confidence)));
+        findings.ramps.extend(ramps.filter_map(|samples| Ramp::of(samples, rules)));
 
         let cpus = phase(&samples, "end").find_map(|end| end.reading.value("cpus"));
         let windows = phase(&samples, "collection").into_group_map_by(|window| sandboxes(window));
@@ -53,6 +53,11 @@ pub(super) fn analyse(run: &Run, workload: &Workload) -> Findings {
         }
     }
     findings
+}
+
+/// Whether the CPUs were too full for any further cost to show as `slower`.
+fn is_saturated(node_cpu: f64, rules: &Statistics) -> bool {
+    node_cpu * rules.slower_above > 1.0
 }
 
 fn label<'a>(sample: &'a Sample, name: &str) -> Option<&'a str> {

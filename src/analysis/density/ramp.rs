@@ -3,8 +3,8 @@
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{Bounded, Stop, phase, sandboxes};
-use crate::protocol::GuardLimit;
+use super::{Bounded, Stop, is_saturated, phase, sandboxes};
+use crate::protocol::{GuardLimit, Statistics};
 use crate::store::Sample;
 
 #[derive(Clone, Debug, Serialize)]
@@ -18,7 +18,7 @@ pub struct Ramp {
     pub steps: Vec<Step>,
     /// Bytes of `MemAvailable`.
     pub marginal_memory: Option<Bounded>,
-    /// Cores.
+    /// Cores, from the steps at which the CPUs were not full.
     pub marginal_cpu: Option<Bounded>,
     /// Processes and threads.
     pub marginal_tasks: Option<Bounded>,
@@ -72,24 +72,25 @@ pub struct Burst {
 
 impl Ramp {
     /// `None` for a block that failed whole.
-    pub(super) fn of(samples: &[&Sample], confidence: f64) -> Option<Self> {
+    pub(super) fn of(samples: &[&Sample], rules: &Statistics) -> Option<Self> {
         let end = phase(samples, "end").next()?;
         let (cpus, task_limit) = (end.reading.value("cpus")?, end.reading.value("task_limit")?);
         let steps: Vec<_> = phase(samples, "ramp").filter_map(Step::of).collect();
-        let marginal = |cost: fn(&Step) -> f64| {
-            let points: Vec<_> =
-                steps.iter().map(|step| (step.sandboxes.into(), cost(step))).collect();
-            slope(&points, confidence)
+        let marginal = |cost: &dyn Fn(&Step) -> Option<f64>| {
+            let point = |step: &Step| Some((step.sandboxes.into(), cost(step)?));
+            slope(&steps.iter().filter_map(point).collect::<Vec<_>>(), rules.confidence)
         };
+        let cores =
+            |step: &Step| (!is_saturated(step.node_cpu, rules)).then_some(step.node_cpu * cpus);
         let skipped = phase(samples, "no-collection").next();
         let mut ramp = Self {
             runtime: end.arm.clone(),
             round: end.round,
             sandboxes: sandboxes(end)?,
             stopped: Stop::of(end),
-            marginal_memory: marginal(|step| step.memory_fall),
-            marginal_cpu: marginal(|step| step.node_cpu).map(|share| share.times(cpus)),
-            marginal_tasks: marginal(|step| step.tasks),
+            marginal_memory: marginal(&|step| Some(step.memory_fall)),
+            marginal_cpu: marginal(&cores),
+            marginal_tasks: marginal(&|step| Some(step.tasks)),
             runs_out: None,
             burst: phase(samples, "burst").find_map(Burst::of),
             no_collection: skipped.and_then(|sample| sample.reading.notes.get("reason").cloned()),
@@ -128,10 +129,10 @@ impl Ramp {
             .into_iter()
             .filter_map(project)
             .min_by(|a, b| a.sandboxes.total_cmp(&b.sandboxes))?;
-        // A cost that is lost in the noise may still be large enough to run out far sooner.
+        // A cost that is unknown, or lost in the noise, may still be large enough to run out far sooner.
         let may_come_first = |(_, left, each): &(Resource, f64, Option<Bounded>)| {
             let more = first.sandboxes - f64::from(last.sandboxes);
-            each.is_some_and(|each| !each.is_above_zero() && each.value * more > *left)
+            each.is_none_or(|each| !each.is_above_zero() && each.value * more > *left)
         };
         (!resources.iter().any(may_come_first)).then_some(first)
     }

@@ -1,5 +1,7 @@
 //! Windows of the four modes of collection, over the same sandboxes.
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -93,7 +95,8 @@ impl Block<'_> {
     ) -> Result<Reading> {
         self.require_life(self.settings.settle + settings.window)?;
         let caller = Caller::default();
-        let before = (collector.subprocesses(), collector.fallbacks(), children_cpu());
+        let (subprocesses, fallbacks) = (collector.subprocesses(), collector.fallbacks());
+        let children = children_cpu();
         let (ticks, calls) = std::thread::scope(|scope| {
             let calls = scope.spawn(|| caller.run(mode, settings, collector, targets));
             let ticks = self.watch(self.settings.settle).and_then(|_| {
@@ -114,8 +117,8 @@ impl Block<'_> {
         let latencies: Vec<_> = answered.map(|call| call.latency.as_secs_f64()).collect();
         set_quantiles(&mut reading, "call", Unit::Seconds, &latencies);
         if !made.is_empty() {
-            let own: std::time::Duration = made.iter().map(|call| call.cpu).sum();
-            reading.set("caller_cpu", (own + children_cpu() - before.2).div_f64(made.len() as f64));
+            let own: Duration = made.iter().map(|call| call.cpu).sum();
+            reading.set("caller_cpu", (own + children_cpu() - children).div_f64(made.len() as f64));
         }
         if let Some(error) = made.iter().find_map(|call| call.error.clone()) {
             reading.notes.insert("first_error".into(), error);
@@ -124,8 +127,8 @@ impl Block<'_> {
             ("calls", calls.len() as f64),
             ("missed", (calls.len() - latencies.len()) as f64),
             ("overlap", caller.greatest_overlap() as f64),
-            ("subprocesses", (collector.subprocesses() - before.0) as f64),
-            ("fallbacks", (collector.fallbacks() - before.1) as f64),
+            ("subprocesses", (collector.subprocesses() - subprocesses) as f64),
+            ("fallbacks", (collector.fallbacks() - fallbacks) as f64),
         ] {
             reading.set(metric, Unit::Count.of(value));
         }
@@ -163,8 +166,6 @@ fn node_figures(ticks: &[Tick], tick_seconds: f64) -> Reading {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -17,9 +17,11 @@ use anyhow::Result;
 use self::fleet::Fleet;
 use self::guard::{Guard, Stop};
 use self::node::Tick;
+use crate::analysis::quantile;
 use crate::interrupt;
 use crate::protocol::{Density, GuardLimit, Isolation};
 use crate::store::Reading;
+use crate::units::Unit;
 use crate::workload::Context;
 
 /// How soon the end of a window's last call is noticed.
@@ -139,9 +141,9 @@ fn note_stop(reading: &mut Reading, stop: &Stop) {
 }
 
 /// Sets `NAME_p50` and `NAME_p95`, if there is any value.
-fn set_quantiles(reading: &mut Reading, name: &str, unit: crate::units::Unit, values: &[f64]) {
+fn set_quantiles(reading: &mut Reading, name: &str, unit: Unit, values: &[f64]) {
     for (suffix, share) in [("p50", 0.5), ("p95", 0.95)] {
-        if let Some(value) = crate::analysis::quantile(values.iter().copied(), share) {
+        if let Some(value) = quantile(values.iter().copied(), share) {
             reading.set(&format!("{name}_{suffix}"), unit.of(value));
         }
     }

@@ -1,5 +1,7 @@
 //! The ramp and its burst.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result};
 
 use super::fleet::{Fleet, Start};
@@ -9,7 +11,7 @@ use super::{Block, guarded, note_stop, set_quantiles};
 use crate::analysis::median;
 use crate::protocol::Burst;
 use crate::store::Reading;
-use crate::units::{Quantity, Unit};
+use crate::units::Unit;
 
 /// What the steps of one ramp hand on.
 struct Progress<'a> {
@@ -61,14 +63,11 @@ impl<'a> Block<'a> {
     /// Starts one after another. A projection past a limit ends the step early, to be measured.
     fn grow(&mut self, goal: usize) -> Result<Vec<Start>> {
         let settings = self.settings;
+        (self.context.status)(&format!("ramping up to {goal} of {} sandboxes", settings.count));
         let mut starts = Vec::new();
         while self.fleet.count() < goal && self.guard.admit(self.fleet.count() + 1).is_ok() {
             self.ask_guard()?;
             self.require_life(settings.settle + settings.observe + settings.collection_time())?;
-            (self.context.status)(&format!(
-                "ramping up to {} of {} sandboxes",
-                goal, settings.count
-            ));
             for start in self.fleet.start(1)? {
                 if let Err(failure) = &start {
                     self.record("start", self.fleet.count(), Reading::failed(failure.clone()));
@@ -118,10 +117,10 @@ impl<'a> Block<'a> {
         } else {
             (self.context.status)(&format!("starting {size} sandboxes at once"));
             let mut fleet = Fleet::new(self.context, self.settings.life);
-            let began = std::time::Instant::now();
+            let began = Instant::now();
             let starts = fleet.start(size)?;
             reading = latencies(&starts);
-            reading.set("duration", Quantity::from(began.elapsed()));
+            reading.set("duration", began.elapsed());
             fleet.remove()?;
             for failure in starts.into_iter().filter_map(Result::err) {
                 self.record("burst-start", count, Reading::failed(failure));

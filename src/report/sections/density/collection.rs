@@ -106,7 +106,14 @@ fn conclusions(collection: &Collection) -> Vec<String> {
         Some(format!("CPU above the no-collection floor, {name}: {cost}{doubt}."))
     };
     let mut lines: Vec<_> = collection.modes.iter().filter_map(above_floor).collect();
-    lines.extend(collection.pacing.iter().filter_map(pacing));
+    // Two modes that both fill the CPUs look alike, whatever they cost.
+    let is_full = |name: &str| {
+        collection.modes.iter().any(|mode| mode.saturated && mode.collector.name() == name)
+    };
+    let shows = |paced: &&Comparison| {
+        paced.unit != Unit::Fraction || !(is_full(&paced.runtime) && is_full(&paced.baseline))
+    };
+    lines.extend(collection.pacing.iter().filter(shows).filter_map(pacing));
     if collection.direct.ratio.is_some() {
         let estimate = words::estimate(&collection.direct);
         lines.push(format!(
@@ -149,6 +156,9 @@ fn warnings(mode: &Mode, settings: &protocol::Collection, rules: &Statistics) ->
         warnings.push(format!(
             "{name} missed {missed} calls, so its CPU understates the cost of making all.{first}"
         ));
+    }
+    if mode.saturated {
+        warnings.push(format!("The host's CPUs were full in the windows of {name}, so their CPU figures are a lower bound."));
     }
     // As much as would change a verdict.
     let longest = settings.window.as_secs_f64() * rules.comparable_within[1];

@@ -60,6 +60,21 @@ mod tests {
     }
 
     #[test]
+    fn full_cpus_give_no_marginal_cpu_no_projection_and_no_verdict_on_cpu() {
+        let mut run = density::tests::run();
+        for sample in &mut run.samples {
+            sample.reading.set("node_cpu", Unit::Fraction.of(0.99));
+        }
+        let text = report(&run);
+        for said in
+            ["too few usable steps", "CPUs were full in the windows of direct", "(call latency"]
+        {
+            assert!(text.contains(said), "{text}");
+        }
+        assert!(!text.contains("(node CPU") && !text.contains("(projected)"), "{text}");
+    }
+
+    #[test]
     fn missed_calls_and_long_windows_are_warned_of() {
         let mut run = density::tests::run();
         for sample in &mut run.samples {

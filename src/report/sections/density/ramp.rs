@@ -54,7 +54,7 @@ fn cost(slope: Option<Bounded>, unit: Unit) -> String {
         Some((slope, _)) if slope.is_above_zero() => bounded(slope, unit),
         Some((_, Some(high))) if high > 0.0 => format!("within noise, under {}", unit.of(high)),
         Some((_, Some(_))) => "within noise".to_owned(),
-        _ => "too few steps".to_owned(),
+        _ => "too few usable steps".to_owned(),
     }
 }
 
