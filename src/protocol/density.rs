@@ -205,7 +205,7 @@ impl Density {
 
 #[cfg(test)]
 impl Density {
-    /// The shipped figures, for the tests of what reads them.
+    /// Valid settings, for the tests of what reads them.
     pub fn example() -> Self {
         let text = r#"
             count = 424
