@@ -20,10 +20,8 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
             continue;
         };
         let rules = &protocol.statistics;
-        sections.push(Section::main(
-            &format!("{name}: idle sandboxes"),
-            ramp::summary(findings, rules),
-        ));
+        sections
+            .push(Section::main(format!("{name}: idle sandboxes"), ramp::summary(findings, rules)));
         sections.push(Section::detail(format!("{name}: step by step"), ramp::steps(findings)));
         if let Some(settings) = &settings.collection {
             let blocks = collection::blocks(findings, settings, rules);
