@@ -7,7 +7,7 @@ use clap::Subcommand;
 use itertools::Itertools;
 
 use super::output;
-use crate::protocol::{Entry, Registration, SHIPPED, Source, describe};
+use crate::protocol::{Entry, Kind, Registration, SHIPPED, Source, describe};
 use crate::text::{count, printable, quoted};
 
 #[derive(clap::Args)]
@@ -105,7 +105,9 @@ fn check(source: &Source) -> Result<String> {
         Err(error) => output::warn(&format!("{error:#}")),
     }
     let least = protocol.statistics.min_samples;
-    for workload in protocol.workloads.iter().filter(|it| (it.rounds as usize) < least) {
+    // Density's samples are its windows, many to a round.
+    let by_rounds = protocol.workloads.iter().filter(|it| !matches!(it.kind, Kind::Density(_)));
+    for workload in by_rounds.filter(|it| (it.rounds as usize) < least) {
         let (name, rounds) = (&workload.name, count(workload.rounds as usize, "round"));
         output::warn(&format!("{name} has {rounds}, and a verdict needs {least} samples"));
     }

@@ -19,6 +19,7 @@ fn init_writes_a_commented_copy_with_the_same_hash_and_no_ledger() {
         let checked = folder.exits(0, &["check", "--protocol", "new/study"]);
         assert_has(&checked.stdout, &Source::shipped(name).unwrap().hash().unwrap());
         assert_has(&checked.stderr, "exploratory");
+        assert!(!checked.stderr.contains("warning"), "{}", checked.stderr);
         folder.exits(0, &["register", "--protocol", "new/study/protocol.toml"]);
     }
 }
@@ -55,6 +56,13 @@ fn a_small_protocol_takes_the_rest_from_the_default() {
     let Kind::Steps(steps) = &build.kind else { panic!() };
     assert_eq!((build.rounds, &steps.storage[..]), (10, &[Storage::Rootfs][..]));
     assert_eq!((steps.setup.len(), steps.steps.len(), steps.check.len()), (0, 1, 0));
+}
+
+#[test]
+fn check_warns_of_too_few_rounds_for_a_verdict() {
+    let folder = Folder::small();
+    folder.edit("kind =", "rounds = 4\nkind =");
+    assert_has(&folder.exits(0, &["check"]).stderr, "build has 4 rounds, and a verdict needs 5");
 }
 
 #[test]
