@@ -71,6 +71,8 @@ fn substitute(text: &[u8], edit: &Edit) -> Option<Vec<u8>> {
     Some(edited)
 }
 
+type Trim = fn(&[u8]) -> &[u8];
+
 /// Applies a hunk as Codex does: by whole lines, and with ever less regard for white space.
 /// `cursor` is the line after the hunk before.
 fn patch(text: &[u8], edit: &Edit, cursor: &mut usize) -> Option<Vec<u8>> {
@@ -79,8 +81,7 @@ fn patch(text: &[u8], edit: &Edit, cursor: &mut usize) -> Option<Vec<u8>> {
     if old.is_empty() {
         file.extend(new);
     } else {
-        let trims: [fn(&[u8]) -> &[u8]; 3] =
-            [|line| line, <[u8]>::trim_ascii_end, <[u8]>::trim_ascii];
+        let trims: [Trim; 3] = [|line| line, <[u8]>::trim_ascii_end, <[u8]>::trim_ascii];
         let start = trims.into_iter().find_map(|trim| {
             let matches =
                 |at: &usize| file[*at..].iter().zip(&old).all(|(a, b)| trim(a) == trim(b));
