@@ -10,7 +10,9 @@ use crate::store::ArmFacts;
 use crate::text::count;
 use crate::units::{Quantity, Unit};
 use crate::workload::loaded::fill_name;
-use crate::workload::loaded::verify::{CASES, Check, LEAST_TOLERANCE, Outcome, REPEATS, TOLERANCE};
+use crate::workload::loaded::verify::{
+    CASES, Check, LEAST_TOLERANCE, Outcome, REPEATS, TOLERANCE, Verdict,
+};
 use crate::{caller, host};
 
 /// Fails if a footprint disagrees, or could not be taken. `image` must have the runner.
@@ -40,13 +42,14 @@ pub fn run(
         ));
         let outcome = check.measure(&arm.runtime, case)?;
         let (fine, verdict) = match &outcome {
-            Outcome::Measured(figures) if figures.agree() => (true, "agrees".into()),
-            Outcome::Measured(_) => (false, "differs".into()),
+            Outcome::Measured(_, Verdict::Agrees) => (true, "agrees".into()),
+            Outcome::Measured(_, Verdict::Differs) => (false, "differs".into()),
+            Outcome::Measured(_, Verdict::TooNoisy) => (false, "too noisy".into()),
             Outcome::Skipped(reason) => (true, format!("skipped: {reason}")),
             Outcome::Failed(failure) => (false, format!("failed: {failure}")),
         };
         let sizes = match outcome {
-            Outcome::Measured(of) => [of.pss, of.footprint, of.fall, of.reported_fall]
+            Outcome::Measured(of, _) => [of.pss, of.footprint, of.fall, of.reported_fall]
                 .map(|bytes| Unit::Bytes.of(bytes).to_string()),
             _ => ["-"; 4].map(String::from),
         };
@@ -56,7 +59,8 @@ pub fn run(
     let method = format!(
         "Each figure is for one container, and is the median of {REPEATS} repeats. The raw fall is \
          that of MemAvailable. The fall also counts the free pages on the kernel's per-CPU lists, \
-         which MemAvailable leaves out. A footprint agrees if it is within {} (or {}) of the fall.",
+         which MemAvailable leaves out. A footprint agrees if it is within {} (or {}) of the fall. \
+         It is too noisy to say where the middle half of the falls is wider than that.",
         Unit::Fraction.of(TOLERANCE),
         Quantity::bytes(LEAST_TOLERANCE.0)
     );

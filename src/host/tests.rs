@@ -55,6 +55,15 @@ fn the_amount_held_shows_in_the_footprint_of_every_runtime_but_not_in_gvisors_ps
 }
 
 #[test]
+fn on_cgroup_v2_the_kernel_memory_that_cannot_be_reclaimed_counts_and_the_rest_is_apart() {
+    let memory = fixture("real/v2-systemd-runc").attribute();
+    assert_eq!(roles(&memory), "shim workload");
+    let caches = memory.apart.iter().find(|part| part.name == "kernel caches").unwrap().bytes;
+    // `kernel`, `pagetables` and `kernel_stack` in the snapshot's cgroup.
+    assert_eq!(part(&memory, "other kernel"), Some(286_720 - 40_960 - 16_384 - caches));
+}
+
+#[test]
 fn an_address_space_counts_once_in_the_footprint_and_for_each_pid_in_pss() {
     let mut snapshot = fixture(RUNC);
     let before = snapshot.attribute();

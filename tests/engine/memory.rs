@@ -297,7 +297,7 @@ fn the_memory_check_gives_figures_for_one_container_or_the_cause_of_a_failure() 
     let check = Check { engine: &engine, limits: &limits, image: &image, run: "check", repeats: 1 };
     let fill = sandbox_bench::protocol::Fill::Random;
     let case = Case { hold: ByteSize::mib(32), fill, containers: 2 };
-    let Outcome::Measured(figures) = check.measure("runc", case).unwrap() else { panic!() };
+    let Outcome::Measured(figures, _) = check.measure("runc", case).unwrap() else { panic!() };
     assert_mib(Some(figures.footprint), 32.0, 44.0);
     assert!(matches!(check.measure("broken", case).unwrap(), Outcome::Failed(_)));
     assert_eq!(lab.leftovers(), "");

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
-use statrs::statistics::{Data, Median};
 
 use super::holder::{self, Holder};
+use crate::analysis::quantile;
 use crate::engine::{ContainerSpec, Engine};
 use crate::host::{self, Available};
 use crate::interrupt;
@@ -33,7 +33,8 @@ pub const CASES: [Case; 5] = [
 /// Room for a runtime's own memory, beside the amount held.
 const HEADROOM: ByteSize = ByteSize::mib(384);
 const FILL_TIMEOUT: Duration = Duration::from_secs(120);
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The host has settled when two readings in a row are this close.
 const STEADY: ByteSize = ByteSize::mib(1);
 
@@ -56,28 +57,40 @@ pub struct Figures {
     pub fall: f64,
 }
 
-impl Figures {
-    pub fn agree(&self) -> bool {
-        (self.footprint - self.fall).abs() <= (self.fall * TOLERANCE).max(LEAST_TOLERANCE.0 as f64)
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Agrees,
+    Differs,
+    /// The middle half of the repeats' falls is wider than the tolerance.
+    TooNoisy,
+}
 
-    fn median(repeats: &[Self]) -> Self {
-        let of = |figure: fn(&Self) -> f64| {
-            Data::new(Vec::from_iter(repeats.iter().map(figure))).median()
-        };
-        Self {
-            pss: of(|one| one.pss),
-            footprint: of(|one| one.footprint),
-            reported_fall: of(|one| one.reported_fall),
-            fall: of(|one| one.fall),
-        }
-    }
+/// The medians of the repeats, and what they show.
+fn judge(repeats: &[Figures]) -> (Figures, Verdict) {
+    let at = |share, figure: fn(&Figures) -> f64| {
+        quantile(repeats.iter().map(figure), share).unwrap_or(f64::NAN)
+    };
+    let medians = Figures {
+        pss: at(0.5, |one| one.pss),
+        footprint: at(0.5, |one| one.footprint),
+        reported_fall: at(0.5, |one| one.reported_fall),
+        fall: at(0.5, |one| one.fall),
+    };
+    let tolerance = (medians.fall * TOLERANCE).max(LEAST_TOLERANCE.0 as f64);
+    let verdict = if at(0.75, |one| one.fall) - at(0.25, |one| one.fall) > tolerance {
+        Verdict::TooNoisy
+    } else if (medians.footprint - medians.fall).abs() <= tolerance {
+        Verdict::Agrees
+    } else {
+        Verdict::Differs
+    };
+    (medians, verdict)
 }
 
 #[derive(Debug)]
 pub enum Outcome {
     /// Medians of the repeats.
-    Measured(Figures),
+    Measured(Figures, Verdict),
     /// The case does not fit the limits or the host.
     Skipped(String),
     Failed(Failure),
@@ -100,7 +113,10 @@ impl Check<'_> {
             return Ok(Outcome::Skipped(reason));
         }
         match (0..self.repeats).map(|_| self.repeat(runtime, case)).collect::<Result<Vec<_>>>() {
-            Ok(repeats) => Ok(Outcome::Measured(Figures::median(&repeats))),
+            Ok(repeats) => {
+                let (medians, verdict) = judge(&repeats);
+                Ok(Outcome::Measured(medians, verdict))
+            }
             Err(error) => Ok(Outcome::Failed(error.downcast()?)),
         }
     }
@@ -121,11 +137,11 @@ impl Check<'_> {
         let containers = containers.collect::<Result<Vec<_>>>()?;
         let ids: Vec<_> = containers.iter().map(|container| container.id.clone()).collect();
 
-        let before = settled(&[])?;
+        let before = settled()?;
         let holders = ids.iter().map(|id| Holder::start(self.engine, id));
         let mut holders = holders.collect::<Result<Vec<_>>>()?;
         holders.iter_mut().try_for_each(|holder| holder.wait_until_held(FILL_TIMEOUT))?;
-        let during = settled(&[])?;
+        let during = settled()?;
 
         let each = |bytes: u64| bytes as f64 / f64::from(case.containers);
         let mut figures = Figures {
@@ -146,7 +162,10 @@ impl Check<'_> {
             }
         }
         containers.into_iter().try_for_each(Owned::remove)?;
-        settled(&ids)?;
+        let removed = Instant::now();
+        while host::remaining(&ids) > 0 && removed.elapsed() < EXIT_TIMEOUT {
+            interrupt::sleep(interrupt::POLL)?;
+        }
         Ok(figures)
     }
 }
@@ -164,15 +183,14 @@ impl Case {
     }
 }
 
-/// The available memory once the `removed` containers are gone and it has stopped moving.
-fn settled(removed: &[String]) -> Result<Available> {
+/// The available memory once it has stopped moving, or has had its time to.
+fn settled() -> Result<Available> {
     let start = Instant::now();
     let mut last = host::available_memory()?;
     loop {
         interrupt::sleep(interrupt::POLL)?;
         let now = host::available_memory()?;
-        let steady = now.total().abs_diff(last.total()) <= STEADY.0;
-        if (steady && host::remaining(removed) == 0) || start.elapsed() > SETTLE_TIMEOUT {
+        if now.total().abs_diff(last.total()) <= STEADY.0 || start.elapsed() > SETTLE_TIMEOUT {
             return Ok(now);
         }
         last = now;
@@ -183,20 +201,31 @@ fn settled(removed: &[String]) -> Result<Available> {
 mod tests {
     use super::*;
 
-    fn mib(footprint: f64, fall: f64) -> Figures {
-        Figures { footprint: footprint * 1048576.0, fall: fall * 1048576.0, ..Figures::default() }
+    /// Sizes are MiB.
+    fn verdict(footprint: f64, falls: &[f64]) -> Verdict {
+        let mib = ByteSize::mib(1).0 as f64;
+        let repeat = |fall: &f64| Figures {
+            footprint: footprint * mib,
+            fall: fall * mib,
+            ..Figures::default()
+        };
+        judge(&Vec::from_iter(falls.iter().map(repeat))).1
     }
 
     #[test]
     fn a_footprint_agrees_within_a_tenth_or_five_mib() {
-        assert!(mib(4.0, 8.9).agree() && mib(270.0, 299.0).agree() && mib(328.0, 299.0).agree());
-        assert!(!mib(4.0, 9.1).agree() && !mib(268.0, 299.0).agree() && !mib(4.0, -2.0).agree());
+        for (footprint, fall) in [(4.0, 8.9), (270.0, 299.0), (328.0, 299.0)] {
+            assert_eq!(verdict(footprint, &[fall]), Verdict::Agrees);
+        }
+        for (footprint, fall) in [(4.0, 9.1), (268.0, 299.0), (4.0, -2.0)] {
+            assert_eq!(verdict(footprint, &[fall]), Verdict::Differs);
+        }
     }
 
     #[test]
-    fn one_disturbed_repeat_does_not_move_the_median() {
-        let repeats = [mib(4.0, 5.0), mib(4.0, 900.0), mib(5.0, 6.0)];
-        assert_eq!(Figures::median(&repeats), mib(4.0, 6.0));
+    fn one_disturbed_repeat_changes_nothing_but_a_lucky_median_proves_nothing() {
+        assert_eq!(verdict(4.0, &[5.0, 900.0, 6.0, 4.0, 5.0]), Verdict::Agrees);
+        assert_eq!(verdict(4.0, &[-40.0, 900.0, 60.0, 4.0, -9.0]), Verdict::TooNoisy);
     }
 
     #[test]
