@@ -23,5 +23,5 @@ pub use cpu::*;
 pub use facts::*;
 pub use identity::*;
 pub use members::short_id;
-pub use scan::{can_read_memory, remaining};
+pub use scan::{can_read_memory, remaining, remaining_pids};
 pub use snapshot::Snapshot;

@@ -184,8 +184,13 @@ fn charges(path: &str) -> Result<Charges> {
 
 /// How many live processes still belong to these containers.
 pub fn remaining(ids: &[String]) -> usize {
+    remaining_pids(ids).len()
+}
+
+/// The live processes that are in these containers' cgroups or are their helpers. No bystander.
+pub fn remaining_pids(ids: &[String]) -> Vec<i32> {
     if ids.is_empty() {
-        return 0;
+        return Vec::new();
     }
     let ids: HashSet<_> = ids.iter().map(String::as_str).collect();
     let belongs = |entry: &&Entry| {
@@ -193,7 +198,8 @@ pub fn remaining(ids: &[String]) -> usize {
         let helps = helper::recognise(&entry.cmdline).map(|helper| helper.container);
         names.into_iter().filter_map(cgroup::container_in).chain(helps).any(|id| ids.contains(id))
     };
-    table::list().0.iter().filter(|entry| entry.is_alive()).filter(belongs).count()
+    let (entries, _) = table::list();
+    entries.iter().filter(|entry| entry.is_alive()).filter(belongs).map(|entry| entry.pid).collect()
 }
 
 /// Whether the memory of other users' processes can be read, and if not, why.
