@@ -1,10 +1,14 @@
 //! Building, caching and removing images.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 use sandbox_bench::{image, runner};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::lab::{self, Lab};
 use crate::support::{Ran, assert_has, exits};
@@ -60,6 +64,62 @@ fn users_image(tag: &str, dockerfile: &str, lab: &Lab) {
     lab.write("own/Dockerfile", dockerfile);
     let mut command = lab::docker(&["build", "--quiet", "--tag", tag]);
     exits(0, command.arg(lab.path("own")).env("DOCKER_BUILDKIT", "0"));
+}
+
+/// Serves one image, of one empty file, on loopback. Gives its name and its id.
+fn registry() -> (String, String) {
+    const TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let name = format!("{}/base", listener.local_addr().unwrap());
+    let digest = |bytes: &[u8]| format!("sha256:{}", hex::encode(Sha256::digest(bytes)));
+    let blob = |kind: &str, bytes: &[u8]| json!({"mediaType": format!("application/vnd.docker.{kind}"), "size": bytes.len(), "digest": digest(bytes)});
+
+    let mut layer = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
+    header.set_size(0);
+    layer.append_data(&mut header, "pulled", &[][..]).unwrap();
+    let layer = layer.into_inner().unwrap();
+    let architecture = docker(&["inspect", "--format={{.Architecture}}", lab::IMAGE]);
+    let rootfs = json!({"type": "layers", "diff_ids": [digest(&layer)]});
+    let config =
+        json!({"architecture": architecture.trim(), "os": "linux", "config": {}, "rootfs": rootfs});
+    let config = config.to_string().into_bytes();
+    let manifest = json!({
+        "schemaVersion": 2,
+        "mediaType": TYPE,
+        "config": blob("container.image.v1+json", &config),
+        "layers": [blob("image.rootfs.diff.tar.gzip", &layer)],
+    });
+    let (id, manifest) = (digest(&config), manifest.to_string().into_bytes());
+
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut request = [0; 4096];
+            let length = stream.read(&mut request).unwrap_or(0);
+            let request = String::from_utf8_lossy(&request[..length]);
+            let body = [&layer, &config].into_iter().find(|blob| request.contains(&digest(blob)));
+            let body = body.unwrap_or(&manifest);
+            let head = format!(
+                "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: {TYPE}\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            );
+            let _ = stream.write_all(&[head.as_bytes(), body].concat());
+        }
+    });
+    (name, id)
+}
+
+#[test]
+fn a_pulled_base_leaves_no_name_but_ours_and_goes_with_our_images() {
+    let (name, id) = registry();
+    let lab = lab_with("recipe = \"recipe\"");
+    lab.write("recipe/Dockerfile", &format!("FROM {name}\nENV MINE=1\n"));
+    built_id(&lab);
+    let listed = image::list(&lab.engine()).unwrap();
+    assert_eq!(listed[0].base, Some(format!("{name}, pulled")));
+    assert_eq!(docker(&["inspect", "--format={{.RepoTags}}", &id]), "[]\n");
+    assert_eq!(image::remove(&lab.engine(), &[]).unwrap(), 3);
+    exits(1, &mut lab::docker(&["inspect", &id]));
 }
 
 #[test]
