@@ -1,1 +1,208 @@
-//! How overheads changed between two runs: not built yet.
+//! How each arm's overhead over its own baseline changed between two runs, and the gate on that.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{
+    Comparison, Estimate, Group, Medians, Rule, Series, Subject, Verdict, analyse, margin,
+    percentile_interval, resample,
+};
+use crate::protocol::Statistics;
+use crate::random::Random;
+use crate::store::Run;
+
+/// An entry of `changes` in JSON. What is not known is null.
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub runtime: String,
+    /// The new ratio over the old one. Null where either run has no ratio.
+    pub ratio: Option<f64>,
+    /// The new difference from the baseline less the old one.
+    pub difference: Option<f64>,
+    /// Of `ratio`, or of `difference` where that is null.
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+    pub verdict: Verdict,
+    pub lost: Option<Loss>,
+    /// It shows the noise between the runs, and no gate looks at it.
+    pub control: bool,
+    pub old: Option<Comparison>,
+    pub new: Option<Comparison>,
+}
+
+/// What became of an arm that was measured before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loss {
+    Missing,
+    /// A larger share of its samples, or of its baseline's, fails than before.
+    Failing,
+    /// Too few for a verdict, or fewer than before and than the new run planned.
+    ShortOfSamples,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Gate {
+    /// An overhead has grown, or an arm is now missing, failing or short of samples
+    Slower,
+    /// The same, or a change is not shown to be comparable or faster
+    Inconclusive,
+}
+
+/// One arm in one run.
+struct Side<'a> {
+    arm: &'a Series,
+    baseline: &'a Series,
+    comparison: &'a Comparison,
+}
+
+/// The changes in the subjects that `wanted` accepts. They are judged by the old run's rules, so
+/// that a new protocol cannot loosen a gate.
+pub fn changes(old: &Run, new: &Run, wanted: impl Fn(&Subject) -> bool) -> Vec<Change> {
+    let rules = &old.manifest.protocol.statistics;
+    let analyses = [analyse(old), analyse(new)];
+    let groups = analyses.iter().flat_map(|analysis| &analysis.groups);
+    let subjects = groups.map(|group| &group.subject).filter(|subject| wanted(subject));
+    let mut changes = Vec::new();
+    for subject in subjects.unique_by(|s| (&s.workload, &s.labels, &s.metric, s.unit)) {
+        let groups = analyses.each_ref().map(|a| a.groups.iter().find(|g| g.subject == *subject));
+        let arms = groups.iter().flatten().flat_map(|group| group.series.iter().skip(1));
+        let planned = new.manifest.protocol.workload(&subject.workload).map_or(0, |w| w.rounds);
+        for runtime in arms.map(|series| &series.runtime).unique() {
+            let [old, new] = [0, 1].map(|run| {
+                let Group { series, .. } = groups[run]?;
+                let mut comparisons = analyses[run].comparisons_of(subject);
+                Some(Side {
+                    arm: series.iter().find(|series| series.runtime == *runtime)?,
+                    baseline: series.first()?,
+                    comparison: comparisons.find(|c| c.runtime == *runtime)?,
+                })
+            });
+            let mut change = Change::new(subject, runtime, old.as_ref(), new.as_ref(), rules);
+            change.lost = old.and_then(|old| loss(&old, new.as_ref(), planned as usize, rules));
+            changes.push(change);
+        }
+    }
+    changes
+}
+
+fn loss(old: &Side, new: Option<&Side>, planned: usize, rules: &Statistics) -> Option<Loss> {
+    let taken = |series: &Series| series.points.len() + series.failed;
+    if old.arm.points.is_empty() {
+        return None;
+    }
+    let Some(new) = new.filter(|new| taken(new.arm) > 0) else { return Some(Loss::Missing) };
+    let pairs = [(old.arm, new.arm), (old.baseline, new.baseline)];
+    let fails_more =
+        |(old, new): &(&Series, &Series)| new.failed * taken(old) > old.failed * taken(new);
+    let is_short = |(old, new): &(&Series, &Series)| {
+        new.points.len() < old.points.len()
+            && (new.points.len() < rules.min_samples || taken(new) < planned)
+    };
+    if pairs.iter().any(fails_more) {
+        Some(Loss::Failing)
+    } else {
+        pairs.iter().any(is_short).then_some(Loss::ShortOfSamples)
+    }
+}
+
+impl Change {
+    fn new(
+        subject: &Subject,
+        runtime: &str,
+        old: Option<&Side>,
+        new: Option<&Side>,
+        rules: &Statistics,
+    ) -> Self {
+        let mut change = Self {
+            subject: subject.clone(),
+            runtime: runtime.to_owned(),
+            ratio: None,
+            difference: None,
+            ci_low: None,
+            ci_high: None,
+            verdict: Verdict::TooFewSamples,
+            lost: None,
+            control: old.or(new).is_some_and(|side| side.comparison.control),
+            old: old.map(|side| side.comparison.clone()),
+            new: new.map(|side| side.comparison.clone()),
+        };
+        let has_enough = |side: &&Side| {
+            side.arm.points.len().min(side.baseline.points.len()) >= rules.min_samples
+        };
+        if let Some((old, new)) = old.filter(has_enough).zip(new.filter(has_enough)) {
+            change.decide(old, new, rules);
+        }
+        change
+    }
+
+    /// Pinned like a comparison: one fresh generator draws the old run's resamples, then the new
+    /// run's, and they are paired in that order.
+    fn decide(&mut self, old: &Side, new: &Side, rules: &Statistics) {
+        let mut random = Random::new(rules.seed);
+        let draws = [old, new].map(|side| {
+            resample(side.arm, side.baseline, rules.resample, rules.resamples, &mut random)
+        });
+        let estimate = |value: Option<f64>, of: fn(Medians, Medians) -> f64| {
+            let value = value.filter(|value| value.is_finite())?;
+            let pairs = draws[0].iter().zip(&draws[1]).map(|(old, new)| of(*old, *new));
+            let (low, high) = percentile_interval(pairs.collect(), rules.confidence)?;
+            Some(Estimate { value, low, high })
+        };
+        let (old, new) = (old.comparison, new.comparison);
+        let ratio = old.ratio.zip(new.ratio).map(|(old, new)| new / old);
+        let of_ratios = estimate(ratio, |old, new| new.ratio() / old.ratio());
+        self.ratio = of_ratios.map(|estimate| estimate.value);
+        self.difference = old.difference.zip(new.difference).map(|(old, new)| new - old);
+        let (rule, estimate) = match of_ratios {
+            Some(_) => (Rule::for_ratio(rules), of_ratios),
+            None => (
+                Rule::for_difference(margin(self.subject.unit, rules)),
+                estimate(self.difference, |old, new| new.difference() - old.difference()),
+            ),
+        };
+        let Some(estimate) = estimate else { return };
+        (self.ci_low, self.ci_high) = (Some(estimate.low), Some(estimate.high));
+        let verdict = rule.judge(estimate);
+        let killed = [old, new].iter().any(|side| side.killed + side.baseline_killed > 0);
+        self.verdict =
+            match if self.subject.more_is_better() { verdict.mirrored() } else { verdict } {
+                // A median of survivors cannot show that nothing got worse.
+                Verdict::Comparable | Verdict::Faster if killed => Verdict::Inconclusive,
+                verdict => verdict,
+            };
+    }
+
+    /// The largest regression that the interval allows: a factor on the overhead where there is a
+    /// `ratio`, and else an amount. Below 1, or below 0, it is an improvement.
+    pub fn worst(&self) -> Option<f64> {
+        match (self.subject.more_is_better(), self.ratio) {
+            (false, _) => self.ci_high,
+            (true, Some(_)) => self.ci_low.map(f64::recip),
+            (true, None) => self.ci_low.map(|low| -low),
+        }
+    }
+}
+
+impl Gate {
+    pub fn trips_on(self, change: &Change) -> bool {
+        let in_both = change.old.is_some() && change.new.is_some();
+        let open = matches!(change.verdict, Verdict::Inconclusive | Verdict::TooFewSamples);
+        !change.control
+            && (change.lost.is_some()
+                || change.verdict == Verdict::Slower
+                || (self == Self::Inconclusive && in_both && open))
+    }
+
+    /// A gate that could compare nothing has shown nothing, and does not pass.
+    pub fn passes(self, changes: &[Change]) -> bool {
+        any_compared(changes) && !changes.iter().any(|change| self.trips_on(change))
+    }
+}
+
+pub fn any_compared(changes: &[Change]) -> bool {
+    changes.iter().any(|change| !change.control && change.ci_high.is_some())
+}

@@ -1,6 +1,44 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `bench analyze`.
 
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::output;
+use crate::dataset::{Dataset, Decimal};
+use crate::protocol::Source;
+use crate::report::{Format, dataset};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// hyperfine's JSON, `bench report csv`, or a table with the columns runtime and value
+    file: PathBuf,
+    /// The runtime, or hyperfine's command, that the others are compared with
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    baseline: String,
+    /// The kind of report
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Take the statistics from this protocol [default: the shipped one]
+    #[arg(long, value_name = "FILE")]
+    protocol: Option<PathBuf>,
+    /// The table's decimal mark, where its cells leave that open
+    #[arg(long, value_enum, value_name = "MARK")]
+    decimal: Option<Decimal>,
+    /// Write to this file; Markdown puts its plots in a folder beside it
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let source =
+        args.protocol.as_deref().map_or_else(|| Source::shipped("default"), Source::open)?;
+    let data = Dataset::open(&args.file, args.decimal)?;
+    data.notes.iter().for_each(|note| output::warn(note));
+    let groups = data.groups(&args.baseline).with_context(|| args.file.display().to_string())?;
+    let report = dataset::Report::new(&data, groups, &source.protocol);
+    match (args.format, args.output.as_deref()) {
+        (Format::Markdown, Some(file)) => super::report::write_markdown(&report.document(), file),
+        (format, file) => output::result(report.render(format)?, file),
+    }
 }

@@ -1,1 +1,107 @@
-//! dataset
+//! Other people's measurements: hyperfine's JSON, our own CSV, and plain tables.
+
+mod hyperfine;
+mod number;
+mod sheet;
+mod table;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use itertools::Itertools;
+
+pub use number::Decimal;
+
+use crate::analysis::{Group, Point, Series, Subject};
+use crate::store::FailureKind;
+use crate::text;
+
+const MOST_BYTES: ByteSize = ByteSize::mib(256);
+const MOST_RUNTIMES: usize = 100;
+const MOST_SUBJECTS: usize = 1000;
+
+/// The workload's name where a file names none.
+const WORKLOAD: &str = "benchmark";
+
+#[derive(Debug, Default)]
+pub struct Dataset {
+    /// In the file's order, without warm-up.
+    pub rows: Vec<Row>,
+    /// What was not read, in sentences.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub subject: Subject,
+    pub runtime: String,
+    pub round: Option<u32>,
+    pub value: Result<f64, FailureKind>,
+}
+
+impl Dataset {
+    /// Tells JSON from a table by its content.
+    pub fn open(path: &Path, decimal: Option<Decimal>) -> Result<Self> {
+        let content = text::read(path, MOST_BYTES)?;
+        let dataset = if content.trim_start().starts_with('{') {
+            hyperfine::read(&content)
+        } else {
+            table::read(&content, decimal)
+        };
+        dataset.with_context(|| path.display().to_string())
+    }
+
+    /// A group for each workload and metric, in the file's order, with the baseline first.
+    pub fn groups(&self, baseline: &str) -> Result<Vec<Group>> {
+        let runtimes = self.rows.iter().map(|row| row.runtime.as_str()).unique().collect_vec();
+        check_runtimes(&runtimes, baseline)?;
+        let subjects = self.rows.iter().map(Row::key).unique().collect_vec();
+        ensure!(
+            subjects.len() <= MOST_SUBJECTS,
+            "it has {} pairs of workload and metric, and the limit is {MOST_SUBJECTS}",
+            subjects.len()
+        );
+        let rows = self.rows.iter().into_group_map_by(|row| row.key());
+        let group = |rows: &Vec<&Row>| {
+            let others = runtimes.iter().copied().filter(|runtime| {
+                *runtime != baseline && rows.iter().any(|row| row.runtime == *runtime)
+            });
+            let series = [baseline].into_iter().chain(others).map(|runtime| series(runtime, rows));
+            Group { subject: rows[0].subject.clone(), series: series.collect() }
+        };
+        Ok(subjects.iter().map(|subject| group(&rows[subject])).collect())
+    }
+}
+
+impl Row {
+    fn key(&self) -> (&String, &crate::store::Labels, &String) {
+        (&self.subject.workload, &self.subject.labels, &self.subject.metric)
+    }
+}
+
+fn series(runtime: &str, rows: &[&Row]) -> Series {
+    let mut series = Series::new(runtime, []);
+    for row in rows.iter().filter(|row| row.runtime == runtime) {
+        match row.value {
+            Ok(value) => series.points.push(Point { round: row.round, value }),
+            Err(kind) => series.add_failure(kind),
+        }
+    }
+    series
+}
+
+fn check_runtimes(runtimes: &[&str], baseline: &str) -> Result<()> {
+    ensure!(!runtimes.is_empty(), "it holds no measurements");
+    ensure!(
+        runtimes.len() <= MOST_RUNTIMES,
+        "it names {} runtimes, and the limit is {MOST_RUNTIMES}; are its columns swapped?",
+        runtimes.len()
+    );
+    if !runtimes.contains(&baseline) {
+        let names = runtimes.iter().map(|name| text::quoted(name)).join(", ");
+        bail!("it has no runtime {}; give --baseline one of: {names}", text::quoted(baseline));
+    }
+    ensure!(runtimes.len() > 1, "it has nothing to compare with {}", text::quoted(baseline));
+    Ok(())
+}

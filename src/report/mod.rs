@@ -1,6 +1,8 @@
 //! One report model, and a file per output format.
 
+pub mod change;
 pub mod csv;
+pub mod dataset;
 mod document;
 pub mod html;
 pub mod json;

@@ -1,1 +1,157 @@
 //! `bench analyze`.
+
+use sandbox_bench::store::{Failure, FailureKind, Outcome};
+use sandbox_bench::units::Unit;
+use serde_json::Value;
+
+use crate::html::study;
+use crate::support::{Ran, assert_has, bench, exits, fixture};
+
+fn analyze(status: i32, content: impl AsRef<[u8]>, options: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("data"), content).unwrap();
+    exits(status, bench(folder.path(), &["analyze", "data", "--format", "json"]).args(options))
+}
+
+fn comparisons(content: impl AsRef<[u8]>) -> Value {
+    analyze(0, content, &["--baseline", "runc"]).json()["comparisons"].take()
+}
+
+fn refusal(content: &str) -> String {
+    analyze(1, content, &["--baseline", "runc"]).stderr
+}
+
+fn clean() -> String {
+    std::fs::read_to_string(fixture("analyze/samples.csv")).unwrap()
+}
+
+#[test]
+fn a_table_gives_a_verdict_for_each_workload() {
+    let found = comparisons(clean());
+    assert_eq!((&found[0]["workload"], &found[0]["verdict"]), (&"start".into(), &"slower".into()));
+    assert_eq!(found[0]["ratio"], 0.533 / 0.331);
+    assert_eq!((&found[1]["median"], &found[1]["verdict"]), (&1228.5.into(), &"comparable".into()));
+}
+
+#[test]
+fn tables_as_spreadsheets_save_them_read_like_clean_ones() {
+    let clean = clean();
+    let each_line = |change: fn(usize, &str) -> String| -> String {
+        clean.lines().enumerate().map(|(number, line)| change(number, line) + "\r\n").collect()
+    };
+    let tabs = format!("\u{feff}{}", clean.replace(',', "\t"));
+    let expected = comparisons(&clean);
+    for saved in [
+        clean.replace(',', ";").replace('.', ",").replace(";12", ";1.2").into_bytes(),
+        tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("Runtime, and value, of March\n,,\n\n{clean},,\n\n{}", "workload,runtime,value")
+            .into(),
+        clean.replace("workload,runtime,value", " Workload ,RUNTIME,Value").into(),
+        each_line(|n, line| if n == 0 { format!(",{line}") } else { format!("{n},{line}") }).into(),
+        each_line(|_, line| line.rsplit(',').collect::<Vec<_>>().join(",")).into(),
+    ] {
+        assert_eq!(comparisons(&saved), expected, "{}", String::from_utf8_lossy(&saved));
+    }
+}
+
+#[test]
+fn a_bad_cell_is_named_with_its_line() {
+    for (table, message) in [
+        (
+            "title\r\n\r\nruntime,value\r\n\r\nrunc,n/a\r\n",
+            r#"line 5, column value: "n/a" is not a"#,
+        ),
+        ("runtime,value\rrunc,1\rrunc,\r", r#"line 3, column value: "" is not a number"#),
+        ("runtime,value\nrunc,1,5\n", r#"line 2: the cell "5" has no column title"#),
+        ("runtime,value\nrunc,1\n,2\n", r#"line 3, column runtime: "" is empty"#),
+        ("runtime;value\nrunc;0.5\nrunc;0,5\n", r#"line 3, column value: "0,5" has another"#),
+        ("runtime,value,unit\nrunc,1,s\nrunsc,9,ms\n", r#"line 3, column unit: "ms" is not"#),
+        ("runtime,value,Value\nrunc,1,2\n", "two columns are called value"),
+        ("name,time\nrunc,1\n", "a header with the columns runtime and value"),
+        ("runtime,value\n", "holds no measurements"),
+        ("runtime,value\nrunc,1\n", "nothing to compare with runc"),
+        ("runtime,value\nRunc,1\nrunsc,2\n", "give --baseline one of: Runc, runsc"),
+    ] {
+        let refusal = refusal(table);
+        assert_has(&refusal, "error: data: ");
+        assert_has(&refusal, message);
+    }
+}
+
+#[test]
+fn an_ambiguous_decimal_mark_is_refused_until_the_option_settles_it() {
+    let table = "runtime\tvalue\nrunc\t1,234\nrunsc\t2,468\n";
+    assert_has(&refusal(table), r#"line 2, column value: "1,234" is ambiguous"#);
+    for (mark, median) in [("comma", 2.468), ("point", 2468.0)] {
+        let report = analyze(0, table, &["--baseline", "runc", "--decimal", mark]).json();
+        assert_eq!(report["comparisons"][0]["median"], median);
+        assert_eq!(report["comparisons"][0]["verdict"], "too-few-samples");
+    }
+}
+
+#[test]
+fn hyperfines_failed_runs_are_left_out_and_counted() {
+    let export = std::fs::read(fixture("analyze/hyperfine.json")).unwrap();
+    let report = analyze(0, export, &["--baseline", "short"]).json();
+    let flaky = &report["comparisons"][1];
+    assert_eq!((&flaky["n"], &flaky["failed"]), (&6.into(), &2.into()));
+    assert_eq!((&flaky["unit"], &flaky["verdict"]), (&"seconds".into(), &"slower".into()));
+}
+
+#[test]
+fn hyperfines_benchmarks_of_one_name_are_not_pooled_and_a_signal_is_a_failure() {
+    let result = |more| format!(r#"{{"command": "runc", "times": [1, 2], {more}}}"#);
+    let export = |results: &[&str]| {
+        let results: Vec<_> = results.iter().map(|more| result((*more).to_owned())).collect();
+        format!(r#"{{"results": [{}]}}"#, results.join(","))
+    };
+    let found = comparisons(export(&[
+        r#""exit_codes": [0, 0]"#,
+        r#""exit_codes": [null, 0]"#,
+        r#""parameters": {"n": "4"}"#,
+    ]));
+    assert_eq!((&found[0]["runtime"], &found[0]["median"]), (&"runc #2".into(), &2.0.into()));
+    assert_eq!(found[1]["runtime"], "runc (n=4)");
+    assert_has(&refusal(&export(&[r#""exit_codes": [0]"#])), "2 times and 1 exit codes");
+    assert_has(
+        &refusal(r#"{"results": [{"command": "runc"}]}"#),
+        "missing field `times` at line 1",
+    );
+}
+
+#[test]
+fn a_runs_own_csv_gives_the_intervals_of_its_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut run = study(&[("runc", 1.0), ("runsc", 1.02), ("control", 1.0)], 1);
+    let mut warmup = run.samples[0].clone();
+    (warmup.warmup, warmup.block) = (true, 9999);
+    warmup.reading.set("host_time", Unit::Seconds.of(99.0));
+    run.samples.insert(0, warmup);
+    let timed_out = run.samples.iter_mut().find(|sample| sample.arm == "runsc").unwrap();
+    timed_out.reading.outcome = Outcome::Failed(Failure::new(FailureKind::Timeout, "late"));
+    run.save(&folder.path().join("run")).unwrap();
+    let protocol = "format = 1\nname = 'few'\nquestion = '?'\nstatistics.resamples = 1000\n\
+                    statistics.comparable_within = [0.95, 1.05]\nimages.a.reference = 'a'\n\
+                    [[workloads]]\nname = 'startup'\nkind = 'startup'\nimage = 'a'\n";
+    std::fs::write(folder.path().join("few.toml"), protocol).unwrap();
+
+    let figures = |args: &[&str]| {
+        let keys =
+            "workload labels metric runtime unit n failed killed ratio ci_low ci_high verdict";
+        let report = exits(0, &mut bench(folder.path(), args)).json();
+        let of =
+            |c: &Value| keys.split(' ').map(|key| c[key].to_string() + " ").collect::<String>();
+        let mut all: Vec<_> = report["comparisons"].as_array().unwrap().iter().map(of).collect();
+        all.sort();
+        all
+    };
+    let expected = figures(&["report", "json", "run"]);
+    assert_has(&expected.concat(), r#""host_time" "runsc" "seconds" 29 1 1 "#);
+    exits(0, &mut bench(folder.path(), &["report", "csv", "run", "-o", "run.csv"]));
+    let analyze = |file, format| {
+        ["analyze", file, "--baseline", "runc", "--protocol", "few.toml", "--format", format]
+    };
+    assert_eq!(figures(&analyze("run.csv", "json")), expected);
+    exits(0, bench(folder.path(), &analyze("run.csv", "csv")).args(["-o", "again.csv"]));
+    assert_eq!(figures(&analyze("again.csv", "json")), expected);
+}

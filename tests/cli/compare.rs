@@ -1,1 +1,159 @@
 //! `bench compare`.
+
+use sandbox_bench::analysis::synthetic::{self, HOST_TIME, add, noisy};
+use sandbox_bench::store::{Failure, FailureKind, Outcome, Run};
+use sandbox_bench::units::Unit;
+use serde_json::json;
+
+use crate::support::{Ran, assert_has, bench, exits};
+
+/// 30 rounds of start-up, with each arm's median and the spread of all.
+fn run(arms: &[(&str, f64)], spread: f64, seed: u64) -> Run {
+    measured(HOST_TIME, arms, spread, seed)
+}
+
+fn measured(metric: (&str, Unit), arms: &[(&str, f64)], spread: f64, seed: u64) -> Run {
+    let mut run = synthetic::run(&arms.iter().map(|(arm, _)| *arm).collect::<Vec<_>>());
+    run.manifest.protocol.workloads.truncate(1);
+    for (&(arm, median), seed) in arms.iter().zip(seed * 100..) {
+        add(&mut run, "startup", arm, metric, &noisy(median, spread, 30, seed));
+    }
+    run
+}
+
+fn before() -> Run {
+    run(&[("runc", 1.0), ("runsc", 1.5)], 0.02, 1)
+}
+
+fn again() -> Run {
+    run(&[("runc", 1.0), ("runsc", 1.5)], 0.02, 2)
+}
+
+#[track_caller]
+fn compare(status: i32, old: &Run, new: &Run, options: &str) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    old.save(&folder.path().join("old")).unwrap();
+    new.save(&folder.path().join("new")).unwrap();
+    exits(status, bench(folder.path(), &["compare", "old", "new"]).args(options.split_whitespace()))
+}
+
+fn fail(run: &mut Run, place: usize, kind: FailureKind) {
+    run.samples[place].reading.outcome = Outcome::Failed(Failure::new(kind, "made up"));
+}
+
+#[test]
+fn a_grown_overhead_trips_the_gate_and_only_the_gate() {
+    let after = run(&[("runc", 1.0), ("runsc", 1.8)], 0.02, 2);
+    let change = compare(0, &before(), &after, "--format json").json()["changes"][0].take();
+    assert_eq!(change["verdict"], "slower");
+    let bounds =
+        ["ci_low", "ratio", "ci_high"].map(|key| format!("{:.6}", change[key].as_f64().unwrap()));
+    // Pinned: a later release must give these very bounds.
+    assert_eq!(bounds, ["PIN"; 3]);
+    let ran = compare(3, &before(), &after, "--fail-on slower");
+    assert_has(&ran.stderr, "runsc in startup, host time: slower 1.2");
+    assert_has(&ran.stdout, "The gate tripped.");
+}
+
+#[test]
+fn a_host_that_is_slower_for_every_arm_passes_and_the_pass_states_its_bound() {
+    let after = run(&[("runc", 3.0), ("runsc", 4.5)], 0.02, 2);
+    let report = compare(0, &before(), &after, "--fail-on inconclusive --format json").json();
+    assert_eq!(report["gate"], json!({"fail_on": "inconclusive", "passed": true, "causes": []}));
+    let bound = &report["largest_allowed"][0]["ratio"];
+    assert_eq!(*bound, report["changes"][0]["ci_high"]);
+    let text = compare(0, &before(), &after, "--fail-on slower").stdout;
+    assert_has(&text, "The gate passed. The largest regression that the intervals still allow:");
+    assert_has(&text, &format!("{:.2}x, for runsc in startup", bound.as_f64().unwrap()));
+}
+
+#[test]
+fn noise_passes_the_first_gate_and_trips_the_stricter_one() {
+    let noisy = run(&[("runc", 1.0), ("runsc", 1.4)], 0.3, 2);
+    compare(0, &before(), &noisy, "--fail-on slower");
+    assert_has(&compare(3, &before(), &noisy, "--fail-on inconclusive").stderr, "inconclusive");
+}
+
+#[test]
+fn an_arm_that_is_now_missing_failing_or_short_of_samples_trips_the_gate() {
+    let arms = [("runc", 1.0), ("runsc", 1.5), ("kata-clh", 2.0)];
+    let old = run(&arms, 0.02, 1);
+    let changed = |change: fn(&mut Run)| {
+        let mut new = run(&arms, 0.02, 2);
+        change(&mut new);
+        new
+    };
+    for (new, lost) in [
+        (again(), "missing"),
+        (changed(|run| run.samples.truncate(60)), "missing"),
+        (changed(|run| fail(run, 89, FailureKind::Exit)), "failing"),
+        (changed(|run| fail(run, 0, FailureKind::Timeout)), "failing"),
+        (changed(|run| run.samples.truncate(63)), "short-of-samples"),
+        (changed(|run| run.samples.truncate(80)), "short-of-samples"),
+    ] {
+        let report = compare(3, &old, &new, "--fail-on slower --format json").json();
+        assert_eq!(report["changes"][1]["lost"], lost);
+    }
+    let fewer_by_plan = changed(|run| {
+        run.manifest.protocol.workloads[0].rounds = 10;
+        run.samples.retain(|sample| sample.round <= 10);
+    });
+    compare(0, &old, &fewer_by_plan, "--fail-on slower");
+    assert_has(&compare(0, &again(), &old, "--fail-on inconclusive").stdout, "only in the new run");
+}
+
+#[test]
+fn a_gate_that_can_compare_nothing_does_not_pass() {
+    let mut few = before();
+    few.samples.retain(|sample| sample.round <= 3);
+    let only_control = run(&[("runc", 1.0), ("control", 1.0)], 0.02, 1);
+    for (old, new) in [(&few, &again()), (&only_control, &only_control)] {
+        assert_has(&compare(3, old, new, "--fail-on slower").stderr, "nothing could be compared");
+    }
+    assert_has(&compare(2, &before(), &again(), "--metrics host_time,psss").stderr, "for psss");
+}
+
+#[test]
+fn survivors_never_show_that_nothing_changed() {
+    let (mut old, mut new) = (before(), again());
+    fail(&mut old, 59, FailureKind::Timeout);
+    fail(&mut new, 59, FailureKind::Timeout);
+    assert_has(&compare(3, &old, &new, "--fail-on inconclusive").stderr, "inconclusive");
+}
+
+#[test]
+fn the_control_warns_and_never_trips() {
+    let with =
+        |control, seed| run(&[("runc", 1.0), ("runsc", 1.5), ("control", control)], 0.02, seed);
+    let ran = compare(0, &with(1.0, 1), &with(1.3, 2), "--fail-on inconclusive");
+    assert_has(&ran.stdout, "The host alone moved a result: control in startup");
+}
+
+#[test]
+fn less_throughput_is_a_regression_and_a_zero_baseline_gives_a_difference() {
+    let with = |metric, runc, runsc| measured(metric, &[("runc", runc), ("runsc", runsc)], 0.02, 1);
+    let (throughput, idle) = (("throughput", Unit::PerHour), ("idle_cpu", Unit::Cores));
+    compare(3, &with(throughput, 100.0, 80.0), &with(throughput, 100.0, 60.0), "--fail-on slower");
+    let ran = compare(0, &with(throughput, 100.0, 60.0), &with(throughput, 100.0, 80.0), "");
+    assert_has(&ran.stdout, "- 0.7");
+    let ran = compare(3, &with(idle, 0.0, 0.01), &with(idle, 0.0, 0.04), "--fail-on slower");
+    assert_has(&ran.stderr, "idle CPU: more CPU +");
+}
+
+#[test]
+fn the_new_protocol_cannot_loosen_the_gate_and_what_else_differs_is_listed() {
+    let mut new = run(&[("runc", 1.0), ("runsc", 1.8), ("kata-clh", 2.0)], 0.02, 2);
+    new.manifest.protocol.statistics.slower_above = 9.0;
+    new.manifest.host.kernel = Some("7.0".into());
+    new.manifest.arms[1].version = Some("2".into());
+    new.manifest.images.insert("base".into(), "sha256:1".into());
+    let report = compare(3, &before(), &new, "--fail-on slower --format json").json();
+    let expected = json!([
+        {"field": "arms.kata-clh", "old": null, "new": "present"},
+        {"field": "arms.runsc.version", "old": null, "new": "2"},
+        {"field": "host.kernel", "old": null, "new": "7.0"},
+        {"field": "images.base", "old": null, "new": "sha256:1"},
+        {"field": "protocol.statistics.slower_above", "old": "1.1", "new": "9.0"},
+    ]);
+    assert_eq!(report["differences"], expected);
+}

@@ -1,1 +1,183 @@
 //! `bench export`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use sandbox_bench::protocol::{Compare, Kind};
+use sandbox_bench::store::{Failure, FailureKind, Outcome, Run};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::html::study;
+use crate::support::{assert_has, bench, exits};
+
+fn from<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+/// A run with `secret` in every field that can hold a user's text, a path or the host's name.
+fn private() -> Run {
+    let mut run = study(&[("runc", 1.0), ("runsc", 1.6)], 1);
+    plant_in_manifest(&mut run);
+    let time = run.manifest.started;
+    run.events.extend(from::<Vec<_>>(json!([
+        {"time": time, "event": "stopped", "reason": "secret"},
+        {"time": time, "event": "gave-up", "workload": "startup", "arm": "runsc", "labels": {}, "reason": "secret"},
+    ])));
+    let trace = json!({"format": 1, "description": "secret", "cwd": "/secret", "duration": 60.0,
+        "steps": [
+            {"kind": "command", "command": "secret --now", "cwd": "/secret", "exit_code": 0},
+            {"kind": "command", "command": "./secret-too", "exit_code": 0},
+            {"kind": "write", "path": "secret", "content": "secret"},
+            {"kind": "replace", "path": "secret", "edits": [{"old": "secret", "new": "secret"}]},
+            {"kind": "move", "path": "secret", "to": "secret"},
+            {"kind": "delete", "path": "secret"},
+        ],
+        "skipped": [{"reason": "it never ran", "place": "line 3", "what": "secret"}]});
+    run.traces.insert("log".into(), from(trace));
+    for sample in &mut run.samples {
+        let reading = &mut sample.reading;
+        if sample.workload == "agent-replay" {
+            let seconds = reading.value("host_time").unwrap() / 30.0;
+            let step = |n: u32| {
+                let seconds = seconds * f64::from(n);
+                from(json!({"name": format!("log#{n}"), "exit_code": 0, "output": "secret",
+                    "guest_seconds": seconds, "host_seconds": seconds}))
+            };
+            reading.steps = (1..=6).map(step).collect();
+            reading.labels.insert("trace".into(), "log".into());
+        }
+        reading.unmeasured.insert("cpu_time".into(), "cannot read /secret".into());
+        reading.notes.insert("first_failure".into(), "secret".into());
+        if let Some(memory) = &mut reading.memory {
+            memory.processes[0].cmdline = vec!["secret".into(), "secret".into()];
+            memory.processes[1].cmdline = vec!["/secret/shim".into(), "secret".into()];
+            memory.processes[1].reasons = vec!["in cgroup /secret".into()];
+            memory.parts[0].name = "secret".into();
+            memory.parts[0].reason = "a file in memory, held by: workload".into();
+        }
+    }
+    let failure = Failure::new(FailureKind::Runtime, "cannot start secret").with_output("secret");
+    run.samples[0].reading.outcome = Outcome::Failed(failure);
+    run
+}
+
+fn plant_in_manifest(run: &mut Run) {
+    let manifest = &mut run.manifest;
+    manifest.host.name = Some("secret.example.org".into());
+    manifest.engine.data_root = "/secret".into();
+    manifest.engine.reason = "the engine of secret, at /home/a/my secret".into();
+    manifest.deviations = vec!["--trace secret.json".into(), "--rounds 30".into(), "secret".into()];
+    manifest.arms[1].path = Some("/secret/runsc".into());
+    manifest.arms[1].args = vec!["--debug-log=/secret".into()];
+    manifest.not_measured = from(json!([
+        {"runtime": "kata-qemu", "reason": "no /dev/kvm on SECRET", "fix": "edit /secret"},
+        {"workload": "other", "reason": "secret"},
+    ]));
+    manifest.registration = from(json!({"entries": [
+        {"time": manifest.started, "hash": "0a", "changes": [], "outdates": []},
+        {"time": manifest.started, "hash": "1b", "reason": "secret was too slow", "outdates": [],
+         "changes": [
+            {"field": "workloads.small-files.steps", "old": "secret", "new": "secret"},
+            {"field": "file secret.sh", "old": "sha256:2c", "new": "sha256:3d"},
+            {"field": "workloads.startup.rounds", "old": "20", "new": "30"},
+        ]},
+    ]}));
+    let protocol = &mut manifest.protocol;
+    protocol.note = Some("Taken on secret.".into());
+    protocol.arms[1].path = Some("/secret/runsc".into());
+    protocol.arms[1].args = vec!["--debug-log=/secret".into()];
+    protocol.arms[2].kata_config = Some("secret".into());
+    let image = json!({"recipe": "secret", "reference": "secret", "args": {"secret": "secret"}});
+    protocol.images.insert("base".into(), from(image));
+    let secret = || vec!["secret".to_owned()];
+    for workload in &mut protocol.workloads {
+        match &mut workload.kind {
+            Kind::Startup(startup) => startup.command = secret(),
+            Kind::Idle(idle) => idle.command = secret(),
+            Kind::Steps(steps) => {
+                (steps.setup, steps.check) = (secret(), secret());
+                (steps.workdir, steps.files) = ("/secret".into(), Some("secret".into()));
+                steps.steps[0].run = "secret".into();
+            }
+            Kind::Replay(replay) => {
+                (replay.setup, replay.workdir) = (secret(), "/secret".into());
+                (replay.files, replay.repo) = (Some("secret".into()), Some("secret".into()));
+                (replay.traces, replay.compare) = (vec!["secret/log.jsonl".into()], Compare::Each);
+            }
+            _ => unreachable!(),
+        }
+    }
+}
+
+fn saved() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    private().save(&folder.path().join("run")).unwrap();
+    std::fs::create_dir(folder.path().join("run/protocol")).unwrap();
+    std::fs::write(folder.path().join("run/protocol/secret.sh"), "secret").unwrap();
+    folder
+}
+
+fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
+    let entries = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
+    let read = |path: PathBuf| {
+        (path.strip_prefix(folder).unwrap().to_owned(), std::fs::read_to_string(path).unwrap())
+    };
+    entries.filter(|path| path.is_file()).map(read).collect()
+}
+
+/// Every number in a JSON document, in order.
+fn numbers(value: &Value) -> Vec<f64> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(numbers).collect(),
+        Value::Object(fields) => fields.values().flat_map(numbers).collect(),
+        other => Vec::from_iter(other.as_f64()),
+    }
+}
+
+#[test]
+fn a_redacted_copy_holds_nothing_of_the_users_and_reports_the_same_figures() {
+    let folder = saved();
+    let bench = |args: &[&str]| exits(0, &mut bench(folder.path(), args));
+    bench(&["export", "run", "-o", "public", "--redact"]);
+    let public = files(&folder.path().join("public"));
+    for (path, content) in &public {
+        let all = format!("{} {content}", path.display()).to_lowercase();
+        assert_eq!(all.lines().find(|line| line.contains("secret")), None, "{path:?}");
+    }
+    let manifest = &public[Path::new("manifest.json")];
+    for kept in ["0123456789abcdef", "\"1b\"", "sha256:3d", "\"20\"", "--rounds 30", "no /dev/kvm"]
+    {
+        assert_has(manifest, kept);
+    }
+
+    let [whole, redacted] = ["run", "public"].map(|run| bench(&["report", "json", run]).json());
+    assert_eq!(whole["comparisons"], redacted["comparisons"]);
+    assert_eq!(numbers(&whole), numbers(&redacted));
+    assert_has(&bench(&["report", "html", "public"]).stdout, "<svg");
+    let compared = bench(&["compare", "public", "run", "--format", "json"]);
+    assert_eq!(compared.json()["differences"], json!([]));
+    assert!(!compared.stdout.contains("secret"));
+}
+
+#[test]
+fn without_redact_the_copy_is_whole_even_inside_the_run() {
+    let folder = saved();
+    let before = files(&folder.path().join("run"));
+    exits(0, &mut bench(folder.path(), &["export", "run", "-o", "run/copy"]));
+    assert_eq!(files(&folder.path().join("run/copy")), before);
+}
+
+#[test]
+fn nothing_is_overwritten_and_only_a_run_is_exported() {
+    let folder = saved();
+    let before = files(folder.path());
+    for target in ["run", "run/protocol", "run/manifest.json"] {
+        for redact in [&[][..], &["--redact"]] {
+            exits(1, bench(folder.path(), &["export", "run", "-o", target]).args(redact));
+        }
+    }
+    let ran = exits(1, &mut bench(folder.path(), &["export", "run/protocol", "-o", "copy"]));
+    assert_has(&ran.stderr, "is not a run folder");
+    assert_eq!(files(folder.path()), before);
+}

@@ -7,7 +7,7 @@ mod hypotheses;
 mod losses;
 mod memory;
 mod method;
-mod plots;
+pub(crate) mod plots;
 mod replay;
 mod setting;
 mod standing;

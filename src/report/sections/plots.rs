@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::analysis::{Analysis, Comparison, Group, Series, Subject, counts};
+use crate::analysis::{Analysis, Comparison, Group, Series, Subject};
 use crate::host::{Attribution, Role};
 use crate::protocol::{Statistics, Workload};
 use crate::report::{Bar, Block, Estimate, Figure, Forest, Plot, Strip, words};
 use crate::store::Run;
 use crate::units::Unit;
 
-const PHASES: [&str; 4] = ["create_time", "start_time", "wait_time", "remove_time"];
+/// The parts of a start-up sample.
+pub const PHASES: [&str; 4] = ["create_time", "start_time", "wait_time", "remove_time"];
 
 /// Under the summary: the forest plot.
 pub(super) fn overview(run: &Run, analysis: &Analysis) -> Vec<Block> {
@@ -39,12 +40,12 @@ pub(super) fn workload(_run: &Run, analysis: &Analysis, workload: &Workload) -> 
 }
 
 fn same_variant(a: &Group, b: &Group) -> bool {
-    a.subject.workload == b.subject.workload && a.subject.labels == b.subject.labels
+    a.subject.same_variant(&b.subject)
 }
 
 /// `number` makes the name unique, whatever the workload is called.
 fn plot(number: usize, subject: &Subject, kind: &str, caption: String, figure: Figure) -> Block {
-    let variant = words::variant(&subject.workload, &subject.labels).to_ascii_lowercase();
+    let variant = subject.variant().to_ascii_lowercase();
     let slug = variant.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
     let name = format!("{number}-{:.60}-{kind}", slug.collect_vec().join("-"));
     Block::Plot(Plot { name, caption, figure })
@@ -55,7 +56,7 @@ fn title(workload: &str, labels: &crate::store::Labels, metric: &str) -> String 
 }
 
 /// Comparisons of one subject stand next to each other. `None` where there is no ratio to draw.
-pub(super) fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<Block> {
+pub fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<Block> {
     let drawn = comparisons.iter().find(|c| c.ratio.is_some() && c.interval().is_some())?;
     let row = |comparison: &&Comparison| {
         let mark = if comparison.warnings.is_empty() { "" } else { " *" };
@@ -96,7 +97,7 @@ pub(super) fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<
 }
 
 /// The samples that count: as points, and in time order.
-pub(super) fn samples(number: usize, group: &Group) -> Vec<Block> {
+pub fn samples(number: usize, group: &Group) -> Vec<Block> {
     let Group { subject, series } = group;
     if series.iter().all(|series| series.points.is_empty()) {
         return Vec::new();
@@ -146,7 +147,7 @@ fn phases(number: usize, groups: &[Group]) -> Option<Block> {
     bars.first()?;
     let caption = format!(
         "{}: the median of each phase. Medians need not add up to the median of the whole.",
-        words::variant(&main.subject.workload, &main.subject.labels)
+        main.subject.variant()
     );
     let figure = Figure::Stacks { unit: Unit::Seconds, bars };
     Some(plot(number, &main.subject, "phases", caption, figure))
@@ -155,21 +156,15 @@ fn phases(number: usize, groups: &[Group]) -> Option<Block> {
 /// One real sample for each arm, so that the parts add up.
 fn memory(number: usize, group: &Group, analysis: &Analysis) -> Option<Block> {
     let subject = &group.subject;
-    let own = analysis.samples.iter().filter(|sample| {
-        sample.workload == subject.workload && sample.reading.labels == subject.labels
-    });
-    let read = own.filter(|s| counts(s)).filter_map(|s| Some((&s.arm, s.reading.memory.as_ref()?)));
-    let mut by_arm = read.filter(|(_, memory)| memory.pss.is_some()).into_group_map();
-    let mut bars = Vec::new();
-    for series in &group.series {
-        let Some(readings) = by_arm.get_mut(&series.runtime) else { continue };
-        readings.sort_by_key(|memory| memory.pss);
-        bars.extend(memory_bars(&series.runtime, readings[(readings.len() - 1) / 2]));
-    }
+    let own = analysis
+        .memory
+        .iter()
+        .filter(|typical| typical.workload == subject.workload && typical.labels == subject.labels);
+    let bars = own.flat_map(|own| memory_bars(&own.runtime, &own.attribution)).collect_vec();
     bars.first()?;
     let caption = format!(
         "{}: PSS by process beside the footprint, in each runtime's middle sample by PSS.",
-        words::variant(&subject.workload, &subject.labels)
+        subject.variant()
     );
     Some(plot(number, subject, "memory", caption, Figure::Stacks { unit: Unit::Bytes, bars }))
 }
@@ -182,7 +177,7 @@ fn memory_bars(arm: &str, memory: &Attribution) -> [Bar; 2] {
         *bytes += process.pss.unwrap_or(0) as f64;
     }
     let processes = roles.into_iter().map(|(role, (processes, bytes))| {
-        let role = format!("{role:?}").to_lowercase();
+        let role = role.to_string();
         (if processes > 1 { format!("{role} ×{processes}") } else { role }, bytes)
     });
     let parts = memory.parts.iter().map(|part| (part.name.clone(), part.bytes as f64));

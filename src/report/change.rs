@@ -1,0 +1,236 @@
+//! The report on what changed between two runs.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::sections::Notes;
+use super::{Block, Document, Section, Table, json, words};
+use crate::analysis::change::{Change, Gate, Loss, any_compared};
+use crate::analysis::{Comparison, Verdict};
+use crate::protocol::{self, Kind};
+use crate::store::Run;
+use crate::text::shorten;
+use crate::units::Unit;
+
+pub struct Report<'a> {
+    pub old: &'a Run,
+    pub new: &'a Run,
+    pub changes: Vec<Change>,
+    pub differences: Vec<protocol::Change>,
+    pub gate: Option<Gate>,
+}
+
+impl Report<'_> {
+    /// Why the gate does not pass, in a line for each cause. Empty if it does, or there is none.
+    pub fn trips(&self) -> Vec<String> {
+        let Some(gate) = self.gate.filter(|gate| !gate.passes(&self.changes)) else {
+            return Vec::new();
+        };
+        let line = |change: &Change| {
+            let (runtime, verdict) = (&change.runtime, verdict(change));
+            match change.lost {
+                Some(Loss::Missing) => format!("{runtime} in {}: {verdict}", self.gone(change)),
+                Some(_) => format!("{runtime} in {}: {verdict}", change.subject.variant()),
+                None => format!("{}: {verdict} {}", name(change), estimate(change)),
+            }
+        };
+        let tripped = self.changes.iter().filter(|change| gate.trips_on(change)).map(line);
+        let nothing = (!any_compared(&self.changes)).then(|| "nothing could be compared".into());
+        tripped.map(|line| line.trim_end().to_owned()).chain(nothing).unique().collect()
+    }
+
+    /// The whole variant, or the one metric where the others are still there.
+    fn gone(&self, change: &Change) -> String {
+        let mut own = self.changes.iter().filter(|other| other.runtime == change.runtime);
+        if own.any(|other| other.subject.same_variant(&change.subject) && other.ci_high.is_some()) {
+            return format!(
+                "{}, {}",
+                change.subject.variant(),
+                words::metric(&change.subject.metric)
+            );
+        }
+        change.subject.variant()
+    }
+
+    /// The change with the largest allowed regression among the ratios, then among each unit's
+    /// differences.
+    fn worst(&self) -> Vec<(&Change, f64)> {
+        let gated = self.changes.iter().filter(|change| !change.control);
+        gated
+            .filter_map(|change| Some((change, change.worst()?)))
+            .sorted_by(|a, b| {
+                b.0.ratio.is_some().cmp(&a.0.ratio.is_some()).then(b.1.total_cmp(&a.1))
+            })
+            .unique_by(|(change, _)| change.ratio.is_none().then_some(change.subject.unit))
+            .collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.old.manifest.id == self.new.manifest.id && self.old.samples == self.new.samples {
+            warnings.push("Both folders hold the same run.".to_owned());
+        }
+        for (age, run) in [("old", self.old), ("new", self.new)] {
+            warnings.extend((!run.is_finished()).then(|| format!("The {age} run is unfinished.")));
+            let workloads = run.manifest.protocol.workloads.iter();
+            for workload in workloads.filter(|w| matches!(w.kind, Kind::Density(_))) {
+                warnings.push(format!("{} is a density workload: not compared.", workload.name));
+            }
+        }
+        for entry in &self.new.manifest.not_measured {
+            let was_there = |c: &Change| {
+                c.lost == Some(Loss::Missing)
+                    && entry.runtime.as_ref().is_none_or(|runtime| *runtime == c.runtime)
+                    && entry.workload.as_ref().is_none_or(|name| *name == c.subject.workload)
+            };
+            if self.changes.iter().any(was_there) {
+                let what = [&entry.runtime, &entry.workload].into_iter().flatten().join(" in ");
+                warnings.push(format!("The new run did not measure {what}: {}", entry.reason));
+            }
+        }
+        let moved = self.changes.iter().filter(|c| c.control && c.verdict.differs());
+        warnings.extend(moved.map(|change| {
+            format!("The host alone moved a result: {}, {}.", name(change), estimate(change))
+        }));
+        warnings.into_iter().unique().collect()
+    }
+
+    pub fn document(&self) -> Document {
+        let (old, new) = (&self.old.manifest, &self.new.manifest);
+        let mut opening = self.warnings().into_iter().map(Block::Warning).collect_vec();
+        opening.push(Block::Paragraph(format!(
+            "Old and New are each runtime's ratio to its own run's baseline, or its difference \
+             from it. Change is the new ratio over the old one, with its {} interval.",
+            words::confidence(&old.protocol.statistics)
+        )));
+        let mut sections = vec![Section::main("", opening)];
+        for title in self.changes.iter().map(|change| change.subject.variant()).unique() {
+            let own = self.changes.iter().filter(|change| change.subject.variant() == title);
+            let blocks = table(own);
+            sections.push(Section::main(title, blocks));
+        }
+        sections.push(Section::main("What else differs", vec![self.difference_table()]));
+        sections.push(Section::main("Result", self.result()));
+        Document { title: format!("Overhead in {} against {}", new.id, old.id), sections }
+    }
+
+    fn difference_table(&self) -> Block {
+        if self.differences.is_empty() {
+            return Block::Paragraph("Protocol, host, versions and images are the same.".into());
+        }
+        let mut table = Table::new(&["Field", "Old", "New"]);
+        let cell = |value: &Option<String>| shorten(value.as_deref().unwrap_or("none"), 80);
+        let row = |d: &protocol::Change| vec![d.field.clone(), cell(&d.old), cell(&d.new)];
+        table.rows = self.differences.iter().map(row).collect();
+        Block::Table(table)
+    }
+
+    fn result(&self) -> Vec<Block> {
+        let trips = self.trips();
+        if !trips.is_empty() {
+            return vec![Block::Paragraph("The gate tripped.".into()), Block::List(trips)];
+        }
+        if !any_compared(&self.changes) {
+            return vec![Block::Warning("Nothing could be compared.".into())];
+        }
+        let bounds = self.worst().into_iter().map(|(change, worst)| {
+            let amount = match change.ratio {
+                Some(_) => words::ratio(worst),
+                None => words::signed(worst, change.subject.unit),
+            };
+            format!("{amount}, for {}", name(change))
+        });
+        let passed = if self.gate.is_some() { "The gate passed. " } else { "" };
+        let lead = format!("{passed}The largest regression that the intervals still allow:");
+        vec![Block::Paragraph(lead), Block::List(bounds.collect())]
+    }
+
+    pub fn json(&self) -> Result<String> {
+        let worst = self.worst().into_iter().map(|(change, worst)| {
+            let Change { subject, runtime, ratio, .. } = change;
+            let mut entry = serde_json::json!(subject);
+            entry["runtime"] = runtime.as_str().into();
+            entry["ratio"] = ratio.map(|_| worst).into();
+            entry["difference"] = ratio.is_none().then_some(worst).into();
+            entry
+        });
+        let trips = self.trips();
+        let gate = |gate| serde_json::json!({"fail_on": gate, "passed": trips.is_empty(), "causes": trips});
+        let report = serde_json::json!({
+            "format": json::FORMAT,
+            "old": self.old.manifest.id,
+            "new": self.new.manifest.id,
+            "changes": self.changes,
+            "differences": self.differences,
+            "largest_allowed": worst.collect_vec(),
+            "warnings": self.warnings(),
+            "gate": self.gate.map(gate),
+        });
+        Ok(serde_json::to_string_pretty(&report)? + "\n")
+    }
+}
+
+fn table<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Block> {
+    let mut table = Table::new(&["Metric", "Runtime", ">Old", ">New", ">Change", "Verdict"]);
+    let mut notes = Notes::default();
+    let effect =
+        |side: &Option<Comparison>| side.as_ref().map_or(words::MISSING.into(), words::effect);
+    for change in changes {
+        let sides = [&change.old, &change.new].into_iter().flatten();
+        table.rows.push(vec![
+            words::metric(&change.subject.metric),
+            change.runtime.clone(),
+            effect(&change.old),
+            effect(&change.new),
+            estimate(change),
+            verdict(change) + &notes.marks(sides.flat_map(|side| &side.warnings)),
+        ]);
+    }
+    std::iter::once(Block::Table(table)).chain(notes.block()).collect()
+}
+
+fn name(change: &Change) -> String {
+    format!(
+        "{} in {}, {}",
+        change.runtime,
+        change.subject.variant(),
+        words::metric(&change.subject.metric)
+    )
+}
+
+/// `1.20x [1.15, 1.26]`, or empty where nothing was compared.
+fn estimate(change: &Change) -> String {
+    let Some((low, high)) = change.ci_low.zip(change.ci_high) else { return String::new() };
+    let signed = |value| words::signed(value, change.subject.unit);
+    match (change.ratio, change.difference) {
+        (Some(ratio), _) => {
+            format!(
+                "{} [{}, {}]",
+                words::ratio(ratio),
+                Unit::Unknown.of(low),
+                Unit::Unknown.of(high)
+            )
+        }
+        (None, Some(value)) => format!("{} [{}, {}]", signed(value), signed(low), signed(high)),
+        (None, None) => String::new(),
+    }
+}
+
+fn verdict(change: &Change) -> String {
+    match (change.lost, &change.old, &change.new) {
+        (Some(Loss::Failing), Some(old), Some(new)) => format!(
+            "failing: {} failed samples with the baseline's, {} before",
+            new.failed + new.baseline_failed,
+            old.failed + old.baseline_failed
+        ),
+        (Some(Loss::ShortOfSamples), Some(old), Some(new)) => format!(
+            "short of samples: {}, {} before",
+            new.n.min(new.baseline_n),
+            old.n.min(old.baseline_n)
+        ),
+        (Some(_), ..) => "missing".to_owned(),
+        (None, None, _) => "only in the new run".to_owned(),
+        (None, Some(old), None) => old.word_for(Verdict::TooFewSamples).to_owned(),
+        (None, Some(old), Some(_)) => old.word_for(change.verdict).to_owned(),
+    }
+}

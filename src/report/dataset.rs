@@ -1,0 +1,122 @@
+//! The report on other people's measurements, which come with no host and no protocol.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::csv::cell;
+use super::sections::{comparison_blocks, plots};
+use super::{Block, Document, Format, Section, html, json, markdown, terminal, words};
+use crate::analysis::{Comparison, Group, mark_control};
+use crate::dataset::Dataset;
+use crate::protocol::{Protocol, Statistics};
+
+pub struct Report<'a> {
+    data: &'a Dataset,
+    groups: Vec<Group>,
+    comparisons: Vec<Comparison>,
+    rules: &'a Statistics,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(data: &'a Dataset, groups: Vec<Group>, protocol: &'a Protocol) -> Self {
+        let rules = &protocol.statistics;
+        let mut comparisons = groups.iter().flat_map(|g| g.comparisons(rules)).collect_vec();
+        if let Some(control) = &protocol.control {
+            mark_control(&mut comparisons, control);
+        }
+        Self { data, groups, comparisons, rules }
+    }
+
+    pub fn render(&self, format: Format) -> Result<String> {
+        Ok(match format {
+            Format::Table => terminal::render(&self.document()),
+            Format::Markdown => markdown::render(&self.document(), None),
+            Format::Html => html::render(&self.document()),
+            Format::Json => {
+                let report = serde_json::json!({
+                    "format": json::FORMAT,
+                    "comparisons": self.comparisons,
+                    "not_measured": [],
+                    "statistics": self.rules,
+                });
+                serde_json::to_string_pretty(&report)? + "\n"
+            }
+            Format::Csv => self.csv()?,
+        })
+    }
+
+    pub fn document(&self) -> Document {
+        let all = self.comparisons.iter().collect_vec();
+        let findings = all.iter().filter(|c| !c.control).map(|c| finding(c)).collect();
+        let opening = [Block::List(findings)].into_iter().chain(plots::forest(&all, self.rules));
+        let mut sections = vec![Section::detail("Findings", opening.collect())];
+        let variant = |g: &Group| g.subject.variant();
+        for title in self.groups.iter().map(variant).unique() {
+            let own = (1..).zip(&self.groups).filter(|(_, g)| variant(g) == title).collect_vec();
+            let of = |group: &'_ Group| {
+                all.iter().copied().filter(|c| c.is_about(&group.subject)).collect_vec()
+            };
+            let comparisons = own.iter().flat_map(|(_, group)| of(group)).collect_vec();
+            let mut blocks = comparison_blocks(&comparisons, self.rules);
+            if comparisons.is_empty() {
+                blocks.push(Block::Paragraph("Only the baseline has samples.".to_owned()));
+            }
+            blocks.extend(own.iter().flat_map(|(number, group)| plots::samples(*number, group)));
+            sections.push(Section::main(title, blocks));
+        }
+        sections.push(Section::main("Method", vec![Block::Paragraph(self.method())]));
+        Document { title: format!("Compared with {}", self.groups[0].series[0].runtime), sections }
+    }
+
+    fn method(&self) -> String {
+        let Statistics { resamples, seed, min_samples, slower_above, .. } = self.rules;
+        let [low, high] = self.rules.comparable_within;
+        format!(
+            "Ratios of medians, with a {} percentile bootstrap interval from {resamples} resamples, \
+             seed {seed}. Slower is a ratio above {slower_above} with an interval above 1, and \
+             faster is its mirror. Comparable is an interval within {low} to {high}. A verdict \
+             needs {min_samples} valid samples on each side. Failed runs are counted and enter no \
+             figure. The file does not say whether the runtimes took turns; if they did not, a \
+             drift of the host looks like a difference.",
+            words::confidence(self.rules)
+        )
+    }
+
+    /// The columns of a run's CSV that any data has.
+    fn csv(&self) -> Result<String> {
+        let mut writer = ::csv::Writer::from_writer(Vec::new());
+        let titles = "workload metric runtime value unit labels round counted status";
+        writer.write_record(titles.split(' '))?;
+        for row in &self.data.rows {
+            let subject = &row.subject;
+            let labels = subject.labels.iter().map(|(key, value)| format!("{key}={value}"));
+            let status = row.value.err().map(serde_json::to_value).transpose()?;
+            writer.serialize((
+                cell(&subject.workload),
+                cell(&subject.metric),
+                cell(&row.runtime),
+                row.value.ok(),
+                subject.unit,
+                cell(&labels.collect_vec().join(";")),
+                row.round,
+                row.value.is_ok(),
+                status.unwrap_or("ok".into()),
+            ))?;
+        }
+        Ok(String::from_utf8(writer.into_inner()?)?)
+    }
+}
+
+fn finding(comparison: &Comparison) -> String {
+    let Comparison { runtime, workload, labels, metric, failed, .. } = comparison;
+    let estimate = comparison.interval().map(|_| format!(", {}", words::estimate(comparison)));
+    let failed = (*failed > 0).then(|| format!("; {failed} failed"));
+    format!(
+        "{runtime} in {}, {}: {}{}{}.",
+        words::variant(workload, labels),
+        words::metric(metric),
+        words::verdict(comparison),
+        estimate.unwrap_or_default(),
+        failed.unwrap_or_default()
+    )
+}
