@@ -1,1 +1,87 @@
-fn main() {}
+//! `bench report` on 100,000 samples against 10,000: time and peak memory of the real binary.
+#![allow(clippy::print_stdout)]
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use sandbox_bench::analysis::median;
+use sandbox_bench::analysis::synthetic::{self, HOST_TIME, add, noisy};
+use sandbox_bench::protocol::Source;
+use sandbox_bench::units::Unit;
+
+const SIZES: [u32; 2] = [10_000, 100_000];
+const TARGET: f64 = 12.0;
+const ARMS: [(&str, f64); 2] = [("runc", 0.33), ("runsc", 0.53)];
+
+/// An unoptimised build only shows that the benchmark works.
+const TURNS: usize = if cfg!(debug_assertions) { 1 } else { 3 };
+
+fn main() -> Result<()> {
+    if let [_, mode, folder] = &std::env::args().collect::<Vec<_>>()[..]
+        && mode == "--write"
+    {
+        return SIZES.into_iter().try_for_each(|size| write(size, Path::new(folder)));
+    }
+    // A child's peak starts at its parent's, so another process builds the runs.
+    let folder = tempfile::tempdir()?;
+    let written =
+        Command::new(std::env::current_exe()?).arg("--write").arg(folder.path()).status()?;
+    ensure!(written.success(), "the runs were not written");
+
+    for format in ["html", "csv"] {
+        let mut costs = [Vec::new(), Vec::new()];
+        for _ in 0..TURNS {
+            for (size, costs) in SIZES.iter().zip(&mut costs) {
+                costs.push(report(format, &folder.path().join(size.to_string()))?);
+            }
+        }
+        for (place, name, unit) in [(0, "time", Unit::Seconds), (1, "peak memory", Unit::Bytes)] {
+            let [small, large] = costs.each_ref().map(|all| median(all.iter().map(|c| c[place])));
+            let (small, large) = small.zip(large).context("no turns")?;
+            println!(
+                "report {format}, {name}: {} for {} samples, {} for {}: {:.1}x; target at most {TARGET}x: {}",
+                unit.of(large),
+                SIZES[1],
+                unit.of(small),
+                SIZES[0],
+                large / small,
+                if large <= TARGET * small { "met" } else { "NOT met" }
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Made-up start-up samples of two arms, judged by the shipped statistics.
+fn write(size: u32, folder: &Path) -> Result<()> {
+    let mut run = synthetic::run(&ARMS.map(|(arm, _)| arm));
+    let protocol = &mut run.manifest.protocol;
+    protocol.statistics = Source::shipped("default")?.protocol.statistics.clone();
+    if cfg!(debug_assertions) {
+        protocol.statistics.resamples = 20;
+    }
+    protocol.workloads.truncate(1);
+    protocol.workloads[0].rounds = size / 2;
+    for ((arm, centre), seed) in ARMS.into_iter().zip(1..) {
+        add(&mut run, "startup", arm, HOST_TIME, &noisy(centre, 0.1, size as usize / 2, seed));
+    }
+    run.save(&folder.join(size.to_string()))
+}
+
+/// Seconds, and bytes at the peak.
+fn report(format: &str, run: &Path) -> Result<[f64; 2]> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bench"));
+    command.args(["report", format]).arg(run).stdout(Stdio::null());
+    let start = Instant::now();
+    let pid = i32::try_from(command.spawn()?.id())?;
+    let mut status = 0;
+    // SAFETY: `rusage` is plain numbers, and both pointers outlive the call.
+    let (waited, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(pid, &mut status, 0, &mut usage), usage)
+    };
+    ensure!(waited == pid && status == 0, "bench report {format} failed");
+    Ok([start.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0])
+}

@@ -96,8 +96,10 @@ fn loss(old: &Side, new: Option<&Side>, planned: usize, rules: &Statistics) -> O
     }
     let Some(new) = new.filter(|new| taken(new.arm) > 0) else { return Some(Loss::Missing) };
     let pairs = [(old.arm, new.arm), (old.baseline, new.baseline)];
-    let fails_more =
-        |(old, new): &(&Series, &Series)| new.failed * taken(old) > old.failed * taken(new);
+    let fails_more = |(old, new): &(&Series, &Series)| {
+        let counts = [(old.failed, new.failed), (old.killed, new.killed)];
+        counts.iter().any(|(before, now)| now * taken(old) > before * taken(new))
+    };
     let is_short = |(old, new): &(&Series, &Series)| {
         new.points.len() < old.points.len()
             && (new.points.len() < rules.min_samples || taken(new) < planned)

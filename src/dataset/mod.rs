@@ -16,6 +16,7 @@ pub use number::Decimal;
 use crate::analysis::{Group, Point, Series, Subject};
 use crate::store::FailureKind;
 use crate::text;
+use crate::units::Unit;
 
 const MOST_BYTES: ByteSize = ByteSize::mib(256);
 const MOST_RUNTIMES: usize = 100;
@@ -70,7 +71,9 @@ impl Dataset {
             let series = [baseline].into_iter().chain(others).map(|runtime| series(runtime, rows));
             Group { subject: rows[0].subject.clone(), series: series.collect() }
         };
-        Ok(subjects.iter().map(|subject| group(&rows[subject])).collect())
+        let mut groups = subjects.iter().map(|subject| group(&rows[subject])).collect_vec();
+        count_lost_units(&mut groups);
+        Ok(groups)
     }
 }
 
@@ -89,6 +92,18 @@ fn series(runtime: &str, rows: &[&Row]) -> Series {
         }
     }
     series
+}
+
+/// As in a run's report: a sample in which some of several containers failed flatters its arm.
+fn count_lost_units(groups: &mut [Group]) {
+    let tells = |g: &&Group| g.subject.metric == "failures" && g.subject.unit == Unit::Count;
+    for failures in groups.iter().filter(tells).cloned().collect_vec() {
+        let variant = groups.iter_mut().filter(|g| g.subject.same_variant(&failures.subject));
+        for series in variant.flat_map(|group| &mut group.series) {
+            let own = failures.series.iter().filter(|own| own.runtime == series.runtime);
+            series.killed += own.flat_map(Series::values).filter(|units| *units > 0.0).count();
+        }
+    }
 }
 
 fn check_runtimes(runtimes: &[&str], baseline: &str) -> Result<()> {

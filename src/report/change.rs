@@ -30,7 +30,7 @@ impl Report<'_> {
             let (runtime, verdict) = (&change.runtime, verdict(change));
             match change.lost {
                 Some(Loss::Missing) => format!("{runtime} in {}: {verdict}", self.gone(change)),
-                Some(_) => format!("{runtime} in {}: {verdict}", change.subject.variant()),
+                Some(_) => format!("{runtime} in {}: {verdict}", variant(change)),
                 None => format!("{}: {verdict} {}", name(change), estimate(change)),
             }
         };
@@ -43,13 +43,9 @@ impl Report<'_> {
     fn gone(&self, change: &Change) -> String {
         let mut own = self.changes.iter().filter(|other| other.runtime == change.runtime);
         if own.any(|other| other.subject.same_variant(&change.subject) && other.ci_high.is_some()) {
-            return format!(
-                "{}, {}",
-                change.subject.variant(),
-                words::metric(&change.subject.metric)
-            );
+            return format!("{}, {}", variant(change), words::metric(&change.subject.metric));
         }
-        change.subject.variant()
+        variant(change)
     }
 
     /// The change with the largest allowed regression among the ratios, then among each unit's
@@ -104,8 +100,8 @@ impl Report<'_> {
             words::confidence(&old.protocol.statistics)
         )));
         let mut sections = vec![Section::main("", opening)];
-        for title in self.changes.iter().map(|change| change.subject.variant()).unique() {
-            let own = self.changes.iter().filter(|change| change.subject.variant() == title);
+        for title in self.changes.iter().map(variant).unique() {
+            let own = self.changes.iter().filter(|change| variant(change) == title);
             let blocks = table(own);
             sections.push(Section::main(title, blocks));
         }
@@ -189,13 +185,12 @@ fn table<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Block> {
     std::iter::once(Block::Table(table)).chain(notes.block()).collect()
 }
 
+fn variant(change: &Change) -> String {
+    words::variant(&change.subject.workload, &change.subject.labels)
+}
+
 fn name(change: &Change) -> String {
-    format!(
-        "{} in {}, {}",
-        change.runtime,
-        change.subject.variant(),
-        words::metric(&change.subject.metric)
-    )
+    format!("{} in {}, {}", change.runtime, variant(change), words::metric(&change.subject.metric))
 }
 
 /// `1.20x [1.15, 1.26]`, or empty where nothing was compared.
@@ -217,12 +212,12 @@ fn estimate(change: &Change) -> String {
 }
 
 fn verdict(change: &Change) -> String {
+    let failures =
+        |c: &Comparison| c.failed.max(c.killed) + c.baseline_failed.max(c.baseline_killed);
     match (change.lost, &change.old, &change.new) {
-        (Some(Loss::Failing), Some(old), Some(new)) => format!(
-            "failing: {} failed samples with the baseline's, {} before",
-            new.failed + new.baseline_failed,
-            old.failed + old.baseline_failed
-        ),
+        (Some(Loss::Failing), Some(old), Some(new)) => {
+            format!("failing: {} with the baseline's, {} before", failures(new), failures(old))
+        }
         (Some(Loss::ShortOfSamples), Some(old), Some(new)) => format!(
             "short of samples: {}, {} before",
             new.n.min(new.baseline_n),

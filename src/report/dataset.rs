@@ -48,9 +48,10 @@ impl<'a> Report<'a> {
     pub fn document(&self) -> Document {
         let all = self.comparisons.iter().collect_vec();
         let findings = all.iter().filter(|c| !c.control).map(|c| finding(c)).collect();
-        let opening = [Block::List(findings)].into_iter().chain(plots::forest(&all, self.rules));
+        let forest = plots::forest(&all, |c| words::variant(&c.workload, &c.labels), self.rules);
+        let opening = [Block::List(findings)].into_iter().chain(forest);
         let mut sections = vec![Section::detail("Findings", opening.collect())];
-        let variant = |g: &Group| g.subject.variant();
+        let variant = |g: &Group| words::variant(&g.subject.workload, &g.subject.labels);
         for title in self.groups.iter().map(variant).unique() {
             let own = (1..).zip(&self.groups).filter(|(_, g)| variant(g) == title).collect_vec();
             let of = |group: &'_ Group| {
@@ -61,7 +62,10 @@ impl<'a> Report<'a> {
             if comparisons.is_empty() {
                 blocks.push(Block::Paragraph("Only the baseline has samples.".to_owned()));
             }
-            blocks.extend(own.iter().flat_map(|(number, group)| plots::samples(*number, group)));
+            for (number, group) in own {
+                blocks
+                    .extend(plots::samples(&plots::Variant { number, name: title.clone() }, group));
+            }
             sections.push(Section::main(title, blocks));
         }
         sections.push(Section::main("Method", vec![Block::Paragraph(self.method())]));

@@ -129,6 +129,9 @@ fn a_runs_own_csv_gives_the_intervals_of_its_report() {
     run.samples.insert(0, warmup);
     let timed_out = run.samples.iter_mut().find(|sample| sample.arm == "runsc").unwrap();
     timed_out.reading.outcome = Outcome::Failed(Failure::new(FailureKind::Timeout, "late"));
+    for sample in run.samples.iter_mut().filter(|sample| sample.workload == "agent-replay") {
+        sample.reading.set("failures", Unit::Count.of(f64::from(sample.round == 2)));
+    }
     run.save(&folder.path().join("run")).unwrap();
     let protocol = "format = 1\nname = 'few'\nquestion = '?'\nstatistics.resamples = 1000\n\
                     statistics.comparable_within = [0.95, 1.05]\nimages.a.reference = 'a'\n\

@@ -49,7 +49,7 @@ fn a_grown_overhead_trips_the_gate_and_only_the_gate() {
     let bounds =
         ["ci_low", "ratio", "ci_high"].map(|key| format!("{:.6}", change[key].as_f64().unwrap()));
     // Pinned: a later release must give these very bounds.
-    assert_eq!(bounds, ["PIN"; 3]);
+    assert_eq!(bounds, ["1.188710", "1.208349", "1.223726"]);
     let ran = compare(3, &before(), &after, "--fail-on slower");
     assert_has(&ran.stderr, "runsc in startup, host time: slower 1.2");
     assert_has(&ran.stdout, "The gate tripped.");

@@ -161,7 +161,10 @@ fn markup_formulas_and_escapes_stay_text_in_every_format_of_every_command() {
                 _ => ("'=1|<script>", &[",=", "\n=", "\"="]),
             };
             assert_has(&text, shown);
-            for live in live.iter().chain(&["\x1b"]) {
+            assert!(!text.contains('\x1b'), "{args:?}");
+            // Between Markdown's fences all is text.
+            let text: String = text.split("\n```").step_by(2).collect();
+            for live in live {
                 assert!(!text.contains(live), "{args:?} has {live:?}");
             }
         }

@@ -22,7 +22,8 @@ pub(super) fn overview(run: &Run, analysis: &Analysis) -> Vec<Block> {
         groups.iter().take(1).chain(groups.iter().skip(1).filter(is_memory))
     });
     let comparisons = shown.flat_map(|group| analysis.comparisons_of(&group.subject));
-    Vec::from_iter(forest(&comparisons.collect_vec(), &run.manifest.protocol.statistics))
+    let variant = |c: &Comparison| analysis.variant(&c.workload, &c.labels);
+    Vec::from_iter(forest(&comparisons.collect_vec(), variant, &run.manifest.protocol.statistics))
 }
 
 /// Under a workload's tables: samples as points and in time order, phases, memory by process.
@@ -31,9 +32,11 @@ pub(super) fn workload(_run: &Run, analysis: &Analysis, workload: &Workload) -> 
     for (number, groups) in (1..).zip(analysis.groups.chunk_by(same_variant)) {
         let main = &groups[0];
         if main.subject.workload == workload.name {
-            blocks.extend(samples(number, main));
-            blocks.extend(phases(number, groups));
-            blocks.extend(memory(number, main, analysis));
+            let name = analysis.variant(&workload.name, &main.subject.labels);
+            let variant = Variant { number, name };
+            blocks.extend(samples(&variant, main));
+            blocks.extend(phases(&variant, groups));
+            blocks.extend(memory(&variant, &main.subject, analysis));
         }
     }
     blocks
@@ -43,20 +46,28 @@ fn same_variant(a: &Group, b: &Group) -> bool {
     a.subject.same_variant(&b.subject)
 }
 
-/// `number` makes the name unique, whatever the workload is called.
-fn plot(number: usize, subject: &Subject, kind: &str, caption: String, figure: Figure) -> Block {
-    let variant = subject.variant().to_ascii_lowercase();
-    let slug = variant.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
-    let name = format!("{number}-{:.60}-{kind}", slug.collect_vec().join("-"));
-    Block::Plot(Plot { name, caption, figure })
+/// What a few plots are about.
+pub struct Variant {
+    /// Keeps the plots' files apart, whatever the workloads are called.
+    pub number: usize,
+    pub name: String,
 }
 
-fn title(workload: &str, labels: &crate::store::Labels, metric: &str) -> String {
-    format!("{}: {}", words::variant(workload, labels), words::metric(metric))
+impl Variant {
+    fn plot(&self, kind: &str, caption: &str, figure: Figure) -> Block {
+        let parts = self.name.split(|c: char| !c.is_ascii_alphanumeric());
+        let slug = parts.filter(|part| !part.is_empty()).join("-").to_lowercase();
+        let name = format!("{}-{slug:.60}-{kind}", self.number);
+        Block::Plot(Plot { name, caption: format!("{}: {caption}", self.name), figure })
+    }
 }
 
 /// Comparisons of one subject stand next to each other. `None` where there is no ratio to draw.
-pub fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<Block> {
+pub fn forest(
+    comparisons: &[&Comparison],
+    variant: impl Fn(&Comparison) -> String,
+    rules: &Statistics,
+) -> Option<Block> {
     let drawn = comparisons.iter().find(|c| c.ratio.is_some() && c.interval().is_some())?;
     let row = |comparison: &&Comparison| {
         let mark = if comparison.warnings.is_empty() { "" } else { " *" };
@@ -76,7 +87,7 @@ pub fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<Block> 
     });
     let groups = subjects.map(|arms| {
         let note = if arms[0].more_is_better { " (more is better)" } else { "" };
-        let title = title(&arms[0].workload, &arms[0].labels, &arms[0].metric) + note;
+        let title = format!("{}: {}{note}", variant(arms[0]), words::metric(&arms[0].metric));
         (title, arms.iter().map(row).collect())
     });
     let mut caption = format!(
@@ -97,7 +108,7 @@ pub fn forest(comparisons: &[&Comparison], rules: &Statistics) -> Option<Block> 
 }
 
 /// The samples that count: as points, and in time order.
-pub fn samples(number: usize, group: &Group) -> Vec<Block> {
+pub fn samples(variant: &Variant, group: &Group) -> Vec<Block> {
     let Group { subject, series } = group;
     if series.iter().all(|series| series.points.is_empty()) {
         return Vec::new();
@@ -122,14 +133,14 @@ pub fn samples(number: usize, group: &Group) -> Vec<Block> {
     let points = Figure::Points { unit, rows: series.iter().map(strip).collect() };
     let series = series.iter().map(in_order).collect();
     let timeline = Figure::Timeline { x_title: x_title.to_owned(), unit, series };
-    let title = title(&subject.workload, &subject.labels, &subject.metric);
+    let metric = words::metric(&subject.metric);
     vec![
-        plot(number, subject, "samples", format!("{title}, each valid sample."), points),
-        plot(number, subject, "order", format!("{title}, in the order taken."), timeline),
+        variant.plot("samples", &format!("{metric}, each valid sample."), points),
+        variant.plot("order", &format!("{metric}, in the order taken."), timeline),
     ]
 }
 
-fn phases(number: usize, groups: &[Group]) -> Option<Block> {
+fn phases(variant: &Variant, groups: &[Group]) -> Option<Block> {
     let main = groups.first()?;
     let bar = |series: &Series| {
         let part = |phase: &str| {
@@ -145,28 +156,20 @@ fn phases(number: usize, groups: &[Group]) -> Option<Block> {
     };
     let bars = main.series.iter().filter_map(bar).collect_vec();
     bars.first()?;
-    let caption = format!(
-        "{}: the median of each phase. Medians need not add up to the median of the whole.",
-        main.subject.variant()
-    );
-    let figure = Figure::Stacks { unit: Unit::Seconds, bars };
-    Some(plot(number, &main.subject, "phases", caption, figure))
+    let caption = "the median of each phase. Medians need not add up to the median of the whole.";
+    Some(variant.plot("phases", caption, Figure::Stacks { unit: Unit::Seconds, bars }))
 }
 
 /// One real sample for each arm, so that the parts add up.
-fn memory(number: usize, group: &Group, analysis: &Analysis) -> Option<Block> {
-    let subject = &group.subject;
+fn memory(variant: &Variant, subject: &Subject, analysis: &Analysis) -> Option<Block> {
     let own = analysis
         .memory
         .iter()
         .filter(|typical| typical.workload == subject.workload && typical.labels == subject.labels);
     let bars = own.flat_map(|own| memory_bars(&own.runtime, &own.attribution)).collect_vec();
     bars.first()?;
-    let caption = format!(
-        "{}: PSS by process beside the footprint, in each runtime's middle sample by PSS.",
-        subject.variant()
-    );
-    Some(plot(number, subject, "memory", caption, Figure::Stacks { unit: Unit::Bytes, bars }))
+    let caption = "PSS by process beside the footprint, in each runtime's middle sample by PSS.";
+    Some(variant.plot("memory", caption, Figure::Stacks { unit: Unit::Bytes, bars }))
 }
 
 fn memory_bars(arm: &str, memory: &Attribution) -> [Bar; 2] {
