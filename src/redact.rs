@@ -2,6 +2,7 @@
 //!
 //! What the user or a program wrote goes whole. Our own sentences stay, up to their first path.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -18,7 +19,7 @@ const REDACTED: &str = "[redacted]";
 const PLAIN_OPTIONS: [&str; 4] = ["--runtimes", "--workloads", "--rounds", "--no-control"];
 
 pub fn run(mut run: Run) -> Run {
-    let scrubber = Scrubber::new(run.manifest.host.name.take().as_deref());
+    let mut scrubber = Scrubber::new(run.manifest.host.name.take().as_deref());
     scrubber.manifest(&mut run.manifest);
     for sample in &mut run.samples {
         scrubber.reading(&mut sample.reading);
@@ -55,6 +56,8 @@ fn program(path: &str) -> String {
 
 struct Scrubber {
     host: Option<Regex>,
+    /// A number for each program, so that figures by program stay.
+    programs: HashMap<String, usize>,
 }
 
 impl Scrubber {
@@ -64,7 +67,10 @@ impl Scrubber {
             let [name, short] = [name, short].map(regex::escape);
             Regex::new(&format!(r"(?i)\b({name}|{short})\b")).ok()
         };
-        Self { host: host.filter(|name| !name.is_empty()).and_then(pattern) }
+        Self {
+            host: host.filter(|name| !name.is_empty()).and_then(pattern),
+            programs: HashMap::new(),
+        }
     }
 
     /// Takes out the host's name, and cuts at the first path, since a path may hold spaces.
@@ -84,6 +90,11 @@ impl Scrubber {
                 *text = host.replace_all(text, REDACTED).into_owned();
             }
         }
+    }
+
+    fn alias(&mut self, program: String) -> String {
+        let next = self.programs.len() + 1;
+        format!("program-{}", self.programs.entry(program).or_insert(next))
     }
 
     fn manifest(&self, manifest: &mut Manifest) {
@@ -137,7 +148,7 @@ impl Scrubber {
         }
     }
 
-    fn reading(&self, reading: &mut Reading) {
+    fn reading(&mut self, reading: &mut Reading) {
         if let Outcome::Failed(failure) = &mut reading.outcome {
             failure.output.clear();
             // The engine's own words name the command that it could not start.
@@ -171,12 +182,13 @@ impl Scrubber {
         }
     }
 
-    fn trace(&self, trace: &mut Trace) {
+    fn trace(&mut self, trace: &mut Trace) {
         (trace.description, trace.cwd) = (None, None);
         for step in &mut trace.steps {
             step.cwd = None;
+            let program = step.action.program();
             match &mut step.action {
-                Action::Command { command } => remove(command),
+                Action::Command { command } => *command = self.alias(program),
                 Action::Write { path, content } => remove_all([path, content]),
                 Action::Move { path, to } => remove_all([path, to]),
                 Action::Delete { path } => remove(path),

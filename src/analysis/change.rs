@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Comparison, Estimate, Group, Medians, Rule, Series, Subject, Verdict, analyse, margin,
-    percentile_interval, resample,
+    Analysis, Comparison, Estimate, Group, Medians, Rule, Series, Subject, Verdict, WarningKind,
+    analyse, margin, percentile_interval, replay, resample,
 };
 use crate::protocol::Statistics;
 use crate::random::Random;
@@ -37,7 +37,7 @@ pub struct Change {
 #[serde(rename_all = "kebab-case")]
 pub enum Loss {
     Missing,
-    /// A larger share of its samples, or of its baseline's, fails than before.
+    /// A larger share of its samples, or of its baseline's, fails, or a trace's step newly does.
     Failing,
     /// Too few for a verdict, or fewer than before and than the new run planned.
     ShortOfSamples,
@@ -57,6 +57,31 @@ struct Side<'a> {
     arm: &'a Series,
     baseline: &'a Series,
     comparison: &'a Comparison,
+    /// For a user's trace.
+    replay: Option<&'a replay::Findings>,
+}
+
+impl<'a> Side<'a> {
+    fn find(analysis: &'a Analysis, subject: &'a Subject, runtime: &str) -> Option<Self> {
+        let Group { series, .. } = analysis.groups.iter().find(|g| g.subject == *subject)?;
+        let comparison = analysis.comparisons_of(subject).find(|c| c.runtime == runtime)?;
+        Some(Self {
+            arm: series.iter().find(|series| series.runtime == runtime)?,
+            baseline: series.first()?,
+            comparison,
+            replay: analysis.replay.iter().find(|findings| findings.covers(comparison)),
+        })
+    }
+
+    fn warns_of(&self, kind: WarningKind) -> bool {
+        self.comparison.warnings.iter().any(|warning| warning.kind == kind)
+    }
+
+    /// A trace's steps that exit otherwise than under the baseline. Their time is in no figure.
+    fn broken_steps(&self) -> Vec<usize> {
+        let steps = self.replay.iter().flat_map(|findings| &findings.agreement.incompatible);
+        steps.filter(|step| step.runtime == self.arm.runtime).map(|step| step.step.step).collect()
+    }
 }
 
 /// The changes in the subjects that `wanted` accepts. They are judged by the old run's rules, so
@@ -65,22 +90,14 @@ pub fn changes(old: &Run, new: &Run, wanted: impl Fn(&Subject) -> bool) -> Vec<C
     let rules = &old.manifest.protocol.statistics;
     let analyses = [analyse(old), analyse(new)];
     let groups = analyses.iter().flat_map(|analysis| &analysis.groups);
-    let subjects = groups.map(|group| &group.subject).filter(|subject| wanted(subject));
+    let subjects = groups.clone().map(|group| &group.subject).filter(|subject| wanted(subject));
     let mut changes = Vec::new();
     for subject in subjects.unique_by(|s| (&s.workload, &s.labels, &s.metric, s.unit)) {
-        let groups = analyses.each_ref().map(|a| a.groups.iter().find(|g| g.subject == *subject));
-        let arms = groups.iter().flatten().flat_map(|group| group.series.iter().skip(1));
+        let own = groups.clone().filter(|group| group.subject == *subject);
+        let arms = own.flat_map(|group| group.series.iter().skip(1));
         let planned = new.manifest.protocol.workload(&subject.workload).map_or(0, |w| w.rounds);
         for runtime in arms.map(|series| &series.runtime).unique() {
-            let [old, new] = [0, 1].map(|run| {
-                let Group { series, .. } = groups[run]?;
-                let mut comparisons = analyses[run].comparisons_of(subject);
-                Some(Side {
-                    arm: series.iter().find(|series| series.runtime == *runtime)?,
-                    baseline: series.first()?,
-                    comparison: comparisons.find(|c| c.runtime == *runtime)?,
-                })
-            });
+            let [old, new] = analyses.each_ref().map(|run| Side::find(run, subject, runtime));
             let mut change = Change::new(subject, runtime, old.as_ref(), new.as_ref(), rules);
             change.lost = old.and_then(|old| loss(&old, new.as_ref(), planned as usize, rules));
             changes.push(change);
@@ -104,7 +121,9 @@ fn loss(old: &Side, new: Option<&Side>, planned: usize, rules: &Statistics) -> O
         new.points.len() < old.points.len()
             && (new.points.len() < rules.min_samples || taken(new) < planned)
     };
-    if pairs.iter().any(fails_more) {
+    let breaks_more = new.broken_steps().iter().any(|step| !old.broken_steps().contains(step))
+        || (new.warns_of(WarningKind::Fidelity) && !old.warns_of(WarningKind::Fidelity));
+    if breaks_more || pairs.iter().any(fails_more) {
         Some(Loss::Failing)
     } else {
         pairs.iter().any(is_short).then_some(Loss::ShortOfSamples)
@@ -136,7 +155,11 @@ impl Change {
             side.arm.points.len().min(side.baseline.points.len()) >= rules.min_samples
         };
         if let Some((old, new)) = old.filter(has_enough).zip(new.filter(has_enough)) {
-            change.decide(old, new, rules);
+            change.verdict = Verdict::Inconclusive;
+            // A replay that was not faithful timed something other than the agent's work.
+            if !old.warns_of(WarningKind::Fidelity) && !new.warns_of(WarningKind::Fidelity) {
+                change.decide(old, new, rules);
+            }
         }
         change
     }
@@ -154,6 +177,8 @@ impl Change {
             let (low, high) = percentile_interval(pairs.collect(), rules.confidence)?;
             Some(Estimate { value, low, high })
         };
+        let partial = [old, new].iter().any(|side| side.warns_of(WarningKind::Survivors))
+            || ![old, new].iter().map(|s| s.replay.map(|r| &r.agreement.left_out)).all_equal();
         let (old, new) = (old.comparison, new.comparison);
         let ratio = old.ratio.zip(new.ratio).map(|(old, new)| new / old);
         let of_ratios = estimate(ratio, |old, new| new.ratio() / old.ratio());
@@ -169,11 +194,10 @@ impl Change {
         let Some(estimate) = estimate else { return };
         (self.ci_low, self.ci_high) = (Some(estimate.low), Some(estimate.high));
         let verdict = rule.judge(estimate);
-        let killed = [old, new].iter().any(|side| side.killed + side.baseline_killed > 0);
         self.verdict =
             match if self.subject.more_is_better() { verdict.mirrored() } else { verdict } {
-                // A median of survivors cannot show that nothing got worse.
-                Verdict::Comparable | Verdict::Faster if killed => Verdict::Inconclusive,
+                // Survivors, or sums of different steps, cannot show that nothing got worse.
+                Verdict::Comparable | Verdict::Faster if partial => Verdict::Inconclusive,
                 verdict => verdict,
             };
     }

@@ -9,7 +9,7 @@ use crate::analysis::change::{Change, Gate, Loss, any_compared};
 use crate::analysis::{Comparison, Verdict};
 use crate::protocol::{self, Kind};
 use crate::store::Run;
-use crate::text::shorten;
+use crate::text::{count, shorten};
 use crate::units::Unit;
 
 pub struct Report<'a> {
@@ -212,12 +212,12 @@ fn estimate(change: &Change) -> String {
 }
 
 fn verdict(change: &Change) -> String {
-    let failures =
-        |c: &Comparison| c.failed.max(c.killed) + c.baseline_failed.max(c.baseline_killed);
     match (change.lost, &change.old, &change.new) {
-        (Some(Loss::Failing), Some(old), Some(new)) => {
-            format!("failing: {} with the baseline's, {} before", failures(new), failures(old))
-        }
+        (Some(Loss::Failing), _, Some(new)) => match (new.failed, new.baseline_failed) {
+            (0, 0) => "failing: more of its work fails than before".to_owned(),
+            (0, failed) => format!("failing: {} of the baseline", count(failed, "sample")),
+            (failed, _) => format!("failing: {failed} of {}", count(failed + new.n, "sample")),
+        },
         (Some(Loss::ShortOfSamples), Some(old), Some(new)) => format!(
             "short of samples: {}, {} before",
             new.n.min(new.baseline_n),
