@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::analysis::replay::{missing_program, wants_network};
 use crate::host::{Attribution, Role};
 use crate::protocol::{Change, Kind, Protocol};
 use crate::store::{EventKind, FailureKind, Manifest, Outcome, Reading, Run};
@@ -97,6 +98,15 @@ impl Scrubber {
         format!("program-{}", self.programs.entry(program).or_insert(next))
     }
 
+    /// Only what a replay's fidelity is judged on, or a redacted copy would give verdicts that
+    /// its original withholds.
+    fn output(&mut self, output: &str) -> String {
+        let missing = missing_program(output).map(|name| self.alias(name));
+        let missing = missing.map(|name| format!("{name}: command not found\n"));
+        missing.unwrap_or_default()
+            + if wants_network(output) { "network is unreachable\n" } else { "" }
+    }
+
     fn manifest(&self, manifest: &mut Manifest) {
         manifest.redacted = true;
         self.protocol(&mut manifest.protocol);
@@ -157,7 +167,9 @@ impl Scrubber {
             }
             self.scrub([&mut failure.cause]);
         }
-        reading.steps.iter_mut().for_each(|step| step.output.clear());
+        for step in &mut reading.steps {
+            step.output = self.output(&step.output);
+        }
         self.scrub(reading.unmeasured.values_mut().chain(reading.notes.values_mut()));
         // These two quote a failure's cause, of any kind.
         remove_all(reading.notes.iter_mut().filter(|n| n.0.starts_with("first_")).map(|n| n.1));

@@ -54,17 +54,15 @@ fn block(block: &Block, palette: &Palette) -> Markup {
             Block::Output(text) => pre { (printable(text)) },
             Block::Table(table) => (self::table(table)),
             Block::Plot(plot) => figure {
+                figcaption { (printable(&plot.caption)) }
                 div.wide { (plot.inline(palette, WIDE)) }
                 div.narrow { (plot.inline(palette, NARROW)) }
-                figcaption { (printable(&plot.caption)) }
             },
         }
     }
 }
 
 fn table(table: &Table) -> Markup {
-    // A short cell stays on one line. A long one must wrap, or it would push the others away.
-    let is_long = |cell: &str| cell.chars().count() > 24;
     html! {
         div.table tabindex="0" {
             table {
@@ -77,10 +75,29 @@ fn table(table: &Table) -> Markup {
                     @for row in &table.rows {
                         tr {
                             @for (cell, column) in row.iter().zip(&table.columns) {
-                                td.number[column.numeric].long[is_long(cell)] { (printable(cell)) }
+                                (self::cell(&printable(cell), column.numeric))
                             }
                         }
                     }
+                }
+            }
+        }
+    }
+}
+
+/// A figure stays with its unit, a list of figures breaks at its commas, and prose gets room.
+fn cell(text: &str, numeric: bool) -> Markup {
+    let is_short = |text: &str| text.chars().count() <= 14;
+    let is_prose = text.chars().count() > 48;
+    let is_whole = is_short(text) || (numeric && text.starts_with('['));
+    html! {
+        td.number[numeric].whole[is_whole].prose[is_prose] {
+            @if is_whole || is_prose {
+                (text)
+            } @else {
+                @for (place, part) in text.split(", ").enumerate() {
+                    @if place > 0 { ", " }
+                    span.whole[is_short(part)] { (part) }
                 }
             }
         }

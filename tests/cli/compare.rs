@@ -157,3 +157,20 @@ fn the_new_protocol_cannot_loosen_the_gate_and_what_else_differs_is_listed() {
     ]);
     assert_eq!(report["differences"], expected);
 }
+
+#[test]
+fn a_step_of_a_trace_that_newly_fails_trips_the_gate_although_its_time_is_left_out() {
+    let mut old = crate::export::private();
+    for step in old.samples.iter_mut().flat_map(|sample| &mut sample.reading.steps) {
+        (step.exit_code, step.output) = (Some(0), String::new());
+    }
+    let mut new = old.clone();
+    for sample in new.samples.iter_mut().filter(|sample| sample.arm == "runsc") {
+        sample.reading.steps.iter_mut().take(1).for_each(|step| step.exit_code = Some(1));
+    }
+    let options = "--workloads agent-replay --fail-on slower";
+    compare(0, &old, &old, options);
+    assert_has(&compare(3, &old, &new, options).stderr, "failing: more of its work fails");
+    let unfaithful = crate::export::private();
+    assert_has(&compare(3, &unfaithful, &unfaithful, options).stderr, "nothing could be compared");
+}

@@ -16,7 +16,7 @@ fn from<T: DeserializeOwned>(value: Value) -> T {
 }
 
 /// A run with `secret` in every field that can hold a user's text, a path or the host's name.
-fn private() -> Run {
+pub fn private() -> Run {
     let mut run = study(&[("runc", 1.0), ("runsc", 1.6)], 1);
     plant_in_manifest(&mut run);
     let time = run.manifest.started;
@@ -45,6 +45,7 @@ fn private() -> Run {
                     "guest_seconds": seconds, "host_seconds": seconds}))
             };
             reading.steps = (1..=6).map(step).collect();
+            reading.steps[0].output = "sh: secret-tool: command not found".into();
             reading.labels.insert("trace".into(), "log".into());
         }
         reading.unmeasured.insert("cpu_time".into(), "cannot read /secret".into());
@@ -152,8 +153,12 @@ fn a_redacted_copy_holds_nothing_of_the_users_and_reports_the_same_figures() {
     }
 
     let [whole, redacted] = ["run", "public"].map(|run| bench(&["report", "json", run]).json());
-    assert_eq!(whole["comparisons"], redacted["comparisons"]);
-    assert_eq!(numbers(&whole), numbers(&redacted));
+    let expected = whole["comparisons"].to_string().replace("secret-tool", "program-1");
+    assert_eq!(redacted["comparisons"].to_string(), expected);
+    for part in ["replay", "memory", "failures", "hypotheses"] {
+        assert_eq!(numbers(&whole[part]), numbers(&redacted[part]), "{part}");
+    }
+    assert_eq!(redacted["replay"][0]["fidelity"]["trusted"], false);
     assert_has(&bench(&["report", "html", "public"]).stdout, "<svg");
     let compared = bench(&["compare", "public", "run", "--format", "json"]);
     assert_eq!(compared.json()["differences"], json!([]));

@@ -24,6 +24,7 @@ pub fn draw(canvas: &mut Canvas, unit: Unit, rows: &[Strip]) {
         if let Some(x) = row.median.map(|median| scale.at(median)) {
             canvas.line("thick", &[(x, y - ROW / 2.0), (x, y + ROW / 2.0)]);
         }
+        canvas.row(6.0);
     }
     canvas.axis(&scale);
     let mut notes = vec!["The line is the median.".to_owned()];
