@@ -57,11 +57,31 @@ pub fn read(content: &str, decimal: Option<Decimal>) -> Result<Dataset> {
     if !table.ours && !unread.is_empty() {
         dataset.notes.push(format!("Rows are pooled whatever these columns say: {unread}."));
     }
+    if !table.ours {
+        dataset.notes.extend(stray_names(&dataset.rows));
+    }
     if ramp > 0 {
         let rows = count(ramp, "row");
         dataset.notes.push(format!("Left out: {rows} of a density workload. Use `bench report`."));
     }
     Ok(dataset)
+}
+
+/// A name that is spelt another way in some rows takes them out of their series.
+fn stray_names(rows: &[Row]) -> Vec<String> {
+    let names = rows.iter().map(|row| [&row.runtime, &row.subject.workload, &row.subject.metric]);
+    let strays = |(place, title): (usize, &str)| {
+        let uses = names.clone().map(|names| names[place]).counts();
+        let spellings = uses.keys().counts_by(|name| name.to_lowercase());
+        let repeats = uses.values().any(|rows| *rows > 1);
+        let is_stray =
+            |name: &&&String| (repeats && uses[*name] == 1) || spellings[&name.to_lowercase()] > 1;
+        let shown = uses.keys().filter(is_stray).sorted().take(5).map(|name| format!("{name:?}"));
+        let shown = shown.collect_vec().join(", ");
+        (!shown.is_empty())
+            .then(|| format!("Each of these is a {title} of its own; check the spelling: {shown}."))
+    };
+    ["runtime", "workload", "metric"].into_iter().enumerate().filter_map(strays).collect()
 }
 
 struct Table<'a> {

@@ -79,6 +79,15 @@ fn a_bad_cell_is_named_with_its_line() {
 }
 
 #[test]
+fn what_may_split_or_pool_a_series_by_mistake_gets_a_warning() {
+    let warnings = |table: String| analyze(0, table, &["--baseline", "runc"]).stderr;
+    assert_eq!(warnings(clean()), "");
+    assert_has(&warnings(clean().replacen("start", "start.", 1)), r#"spelling: "start."."#);
+    assert_has(&warnings(clean().replacen("runsc", "Runsc", 3)), r#""Runsc", "runsc""#);
+    assert_has(&warnings(clean().replace("workload", "disk")), r#"columns say: "disk""#);
+}
+
+#[test]
 fn an_ambiguous_decimal_mark_is_refused_until_the_option_settles_it() {
     let table = "runtime\tvalue\nrunc\t1,234\nrunsc\t2,468\n";
     assert_has(&refusal(table), r#"line 2, column value: "1,234" is ambiguous"#);
