@@ -23,7 +23,7 @@ pub fn differences(old: &Manifest, new: &Manifest) -> Vec<Change> {
     let lone = [lone(&old, &new), lone(&new, &old)].concat();
     let pairs = old.iter().merge_join_by(&new, |a, b| a.0.cmp(b.0));
     let change = |pair: EitherOrBoth<(&String, &String)>| {
-        let field = pair.clone().reduce(|old, _| old).0.clone();
+        let field = pair.reduce(|old, _| old).0.clone();
         let (old, new) = pair.map_any(|a| a.1.clone(), |b| b.1.clone()).left_and_right();
         let is_news = old != new && !lone.iter().any(|prefix| field.starts_with(prefix));
         is_news.then_some(Change { field, old, new })
