@@ -10,6 +10,16 @@ use super::*;
 const REFERENCE: &str = include_str!("../../../docs/protocol.md");
 
 #[test]
+fn the_shipped_protocols_match_their_ledgers_in_the_repository_and_in_the_binary() {
+    for name in SHIPPED {
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("protocol/{name}.toml"));
+        Folder::empty().exits(0, &["verify", "--protocol", file.to_str().unwrap()]);
+        let embedded = Source::shipped(name).unwrap().registration().unwrap();
+        assert_eq!(embedded, Source::open(&file).unwrap().registration().unwrap());
+    }
+}
+
+#[test]
 fn init_writes_a_commented_copy_with_the_same_hash_and_no_ledger() {
     for name in SHIPPED {
         let folder = Folder::empty();
