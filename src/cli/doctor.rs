@@ -42,8 +42,7 @@ pub fn run(args: Args) -> Result<()> {
     let (arms, _) = run::choose_arms(&protocol, &source.root, &args.runtimes)?;
     let (id, state) = (run::new_id(), State::open()?);
     let _lock = state.lock("doctor")?;
-    let session = args.engine.open(&arms, &state, protocol.schedule.engine_timeout)?;
-    let rig = Rig::probe(session, &state, &protocol, &arms, &id, &Display::new())?;
+    let rig = args.engine.probe(&protocol, &arms, &state, &id, &Display::new())?;
 
     let sections = vec![
         Section::main("Host", host(&rig)),

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::output;
+use super::progress::Display;
 use crate::engine::{Choice, Docker, Engine, Session, State};
 use crate::protocol::{Arm, Protocol};
+use crate::run::Rig;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct EngineArg {
@@ -19,17 +22,44 @@ impl EngineArg {
     /// An engine to work on, for the holder of the lock. From here on Ctrl-C unwinds.
     pub fn open(self, arms: &[Arm], state: &State, deadline: Duration) -> Result<Session> {
         crate::interrupt::catch()?;
-        let session = Session::open(self.engine, arms, state, deadline)?;
-        let facts = session.docker.facts();
-        let which = if facts.private { "a private Docker engine" } else { "your Docker engine" };
-        output::note(&format!("Using {which}, version {}: {}.", facts.version, facts.reason));
-        Ok(session)
+        Session::open(self.engine, arms, state, deadline).map(announce)
+    }
+
+    /// `open`, with every arm probed. `auto` tries again on a private engine if a runtime fails as
+    /// the user's has it registered: Debian's gVisor does, without `--network=none`.
+    pub fn probe(
+        self,
+        protocol: &Protocol,
+        arms: &[Arm],
+        state: &State,
+        run: &str,
+        display: &Display,
+    ) -> Result<Rig> {
+        let deadline = protocol.schedule.engine_timeout;
+        let probe = |session| Rig::probe(session, state, protocol, arms, run, display);
+        let rig = probe(self.open(arms, state, deadline)?)?;
+        let failed = |arm: &&Arm| !rig.arms.iter().any(|measured| measured.name == arm.name);
+        let curable = arms.iter().filter(failed).filter(|arm| rig.session.private_may_help(arm));
+        let curable = curable.map(Arm::runtime).join(", ");
+        if self.engine != Choice::Auto || curable.is_empty() {
+            return Ok(rig);
+        }
+        drop(rig);
+        let reason = format!("{curable} fails as the host's own Docker has it registered");
+        probe(announce(Session::open(Choice::Private, arms, state, deadline)?.because(reason)))
     }
 
     /// An engine to look at, even while a run is using it.
     pub fn visit(self) -> Result<Docker> {
         Session::visit(self.engine, &State::open()?, default_deadline()?)
     }
+}
+
+fn announce(session: Session) -> Session {
+    let facts = session.docker.facts();
+    let which = if facts.private { "a private Docker engine" } else { "your Docker engine" };
+    output::note(&format!("Using {which}, version {}: {}.", facts.version, facts.reason));
+    session
 }
 
 /// For commands that have no protocol of their own.

@@ -80,8 +80,7 @@ fn start(experiment: Experiment, args: &Args) -> Result<PathBuf> {
     Folder::check_unused(&out)?;
 
     let (display, protocol) = (Display::new(), &experiment.protocol);
-    let session = args.engine.open(&experiment.arms, &state, protocol.schedule.engine_timeout)?;
-    let rig = Rig::probe(session, &state, protocol, &experiment.arms, &id, &display)?;
+    let rig = args.engine.probe(protocol, &experiment.arms, &state, &id, &display)?;
     display.not_measured(&rig.not_measured);
     let (run, folder) = run::start(experiment, &rig, id, &out, args.strict, &display)?;
     measure(rig, &run, &folder, 1, &state, display)?;
@@ -107,8 +106,7 @@ fn resume(path: &Path, mut engine: EngineArg) -> Result<PathBuf> {
     let measured = manifest.arms.iter().map(|arm| arm.name.clone()).collect_vec();
     let (arms, _) = run::choose_arms(&manifest.protocol, &Folder::protocol_in(path), &measured)?;
     let display = Display::new();
-    let session = engine.open(&arms, &state, manifest.protocol.schedule.engine_timeout)?;
-    let rig = Rig::probe(session, &state, &manifest.protocol, &arms, &manifest.id, &display)?;
+    let rig = engine.probe(&manifest.protocol, &arms, &state, &manifest.id, &display)?;
     display.not_measured(&rig.not_measured);
     let (folder, attempt) = run::resume(&run, path, &rig, &display)?;
     measure(rig, &run, &folder, attempt, &state, display)?;

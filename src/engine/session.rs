@@ -54,6 +54,12 @@ impl Session {
         Ok(session)
     }
 
+    /// With the reason for choosing it, where the caller knows better than `open`.
+    pub fn because(mut self, reason: String) -> Self {
+        self.docker.facts.reason = reason;
+        self
+    }
+
     /// An engine to look at: nothing is started or removed, so it needs no lock.
     /// `Private` is the one that a run is using now.
     pub fn visit(choice: Choice, state: &State, deadline: Duration) -> Result<Docker> {
@@ -65,6 +71,18 @@ impl Session {
         let mut docker = Docker::connect(&address, state, deadline)?;
         docker.facts.private = true;
         Ok(docker)
+    }
+
+    /// Whether a private engine could run this arm, which has failed on the user's: there it has
+    /// other flags than the protocol's.
+    pub fn private_may_help(&self, arm: &Arm) -> bool {
+        let facts = &self.docker.facts;
+        let differs =
+            |registered: &Registered| registered.path.is_some() && registered.args != arm.args;
+        !facts.private
+            && facts.local
+            && can_start_private()
+            && self.runtimes[&arm.name].as_ref().is_ok_and(differs)
     }
 
     /// Whether this state folder has had a private engine, which may hold images.
@@ -119,9 +137,13 @@ impl Drop for Session {
     }
 }
 
+fn can_start_private() -> bool {
+    caller::is_root() && which::which("dockerd").is_ok()
+}
+
 /// Whether to start a private engine, and why or why not.
 fn choose(choice: Choice, arms: &[Arm], system: Option<&Docker>) -> (bool, String) {
-    let can_start = caller::is_root() && which::which("dockerd").is_ok();
+    let can_start = can_start_private();
     match (choice, system) {
         (Choice::System, _) => (false, "it was asked for".into()),
         (Choice::Private, _) => (true, "it was asked for".into()),

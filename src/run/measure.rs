@@ -133,6 +133,7 @@ impl Taker<'_> {
             interrupt::check()?;
             engine.check_health()?;
             check_disk()?;
+            settle::end_strays(engine.facts(), &self.last);
         }
         let block_size = readings.len();
         let sample = |reading| Sample {

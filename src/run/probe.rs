@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::release;
+use super::{release, settle};
 use crate::engine::{Chunk, ContainerSpec, Docker, Engine, Output, Registered};
 use crate::host::{self, CpuMeter, Identity};
 use crate::protocol::{Arm, Isolation, Limits};
@@ -32,11 +32,13 @@ impl Prober<'_> {
         arm: &Arm,
         registered: &Registered,
     ) -> Result<Result<Probed, NotMeasured>> {
+        let earlier = self.created.len();
         let probed = match self.observe(arm, registered) {
             Ok(probed) => probed,
             Err(error) => {
                 let failure = error.downcast::<Failure>()?;
                 self.docker.check_health()?;
+                settle::end_strays(self.docker.facts(), &self.created[earlier..]);
                 return Ok(Err(explain(arm, &failure, self.docker.facts().local)));
             }
         };

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::engine::EngineFacts;
 use crate::{host, interrupt};
@@ -32,6 +33,17 @@ impl Settler {
         self.sync.take_if(|sync| sync.is_finished());
         let sync = self.sync.get_or_insert_with(|| std::thread::spawn(rustix::fs::sync));
         Ok(wait_until(&|| sync.is_finished())? && gone)
+    }
+}
+
+/// Kills what is left of containers of ours that Docker has removed. After a start that failed,
+/// it can leave the shim, the gofer and the sandbox running for good.
+pub(super) fn end_strays(engine: &EngineFacts, containers: &[String]) {
+    if engine.local {
+        for pid in host::remaining_pids(containers).into_iter().filter_map(Pid::from_raw) {
+            // It may have ended since; and without root, the next wait reports it.
+            let _ = kill_process(pid, Signal::KILL);
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub const IMAGE: &str = "bench-test:tiny";
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
-/// `broken` is registered, and cannot start.
+/// The last two are registered, and cannot start.
 pub const ARMS: &str = r#"
 [[arms]]
 name = "runc"
@@ -37,6 +37,13 @@ isolation = "gvisor"
 path = "runsc"
 args = ["--network=none", "--platform=ptrace"]
 platform = "ptrace"
+optional = true
+
+[[arms]]
+name = "runsc-misregistered"
+isolation = "gvisor"
+path = "runsc"
+args = ["--network=none", "--platform=none-such"]
 optional = true
 
 [[arms]]

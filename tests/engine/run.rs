@@ -95,6 +95,20 @@ fn arms_that_cannot_start_or_are_not_what_they_claim_are_explained_and_the_other
 }
 
 #[test]
+fn a_runtime_that_fails_as_the_user_has_it_registered_is_measured_on_a_private_engine() {
+    let lab = Lab::new(&startup(1));
+    lab.edit(", \"--platform=none-such\"", "");
+    let arms = ["--runtimes", "runc,runsc-misregistered"];
+    assert_has(
+        &exits(1, lab.run_command(&arms).args(["--engine", "system"])).stderr,
+        "nothing to compare",
+    );
+    let run = lab.run(&arms);
+    assert!(run.manifest.engine.private && run.manifest.not_measured.is_empty());
+    assert_has(&run.manifest.engine.reason, "runsc-misregistered fails");
+}
+
+#[test]
 fn a_baseline_that_cannot_start_stops_the_run() {
     let lab = Lab::new(&startup(1));
     lab.edit("baseline = \"runc\"", "baseline = \"broken\"");
