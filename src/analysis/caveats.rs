@@ -45,10 +45,7 @@ pub(super) fn mark_start_delays(comparisons: &mut [Comparison], manifest: &Manif
     for comparison in comparisons.iter_mut().filter(|c| holds_a_start(c, &manifest.protocol)) {
         for arm in &manifest.arms {
             let involved = arm.name == comparison.runtime || arm.name == comparison.baseline;
-            if let Some(delay) = arm.start_delay.as_ref().filter(|_| involved) {
-                let message = format!("Inflated for {}: {delay}", arm.name);
-                comparison.warnings.push(WarningKind::StartDelay.says(message));
-            }
+            comparison.warnings.extend(super::host::start_delay(arm).filter(|_| involved));
         }
     }
 }
@@ -65,8 +62,8 @@ fn holds_a_start(comparison: &Comparison, protocol: &Protocol) -> bool {
                 | "latency_p50"
                 | "latency_p95"
         ),
-        Some(Kind::Density(_)) => metric.contains("start") || metric.contains("burst"),
-        Some(Kind::Idle(_) | Kind::Loaded(_) | Kind::Exec(_)) | None => false,
+
+        Some(Kind::Idle(_) | Kind::Loaded(_) | Kind::Exec(_) | Kind::Density(_)) | None => false,
     }
 }
 

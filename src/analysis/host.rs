@@ -23,10 +23,10 @@ pub fn host_warnings(
     warnings.extend(settings(host));
     warnings.extend(unequal_cpus(arms));
     // The control is the baseline's runtime again.
-    for arm in arms.iter().unique_by(|arm| &arm.runtime) {
-        warnings.extend(unverified(arm));
-    }
-    warnings.extend(old_releases(arms, date, limits));
+    let runtimes: Vec<&ArmFacts> = arms.iter().unique_by(|arm| &arm.runtime).collect();
+    warnings.extend(runtimes.iter().copied().filter_map(unverified));
+    warnings.extend(runtimes.iter().copied().filter_map(start_delay));
+    warnings.extend(old_releases(&runtimes, date, limits));
     warnings
 }
 
@@ -97,20 +97,26 @@ fn unverified(arm: &ArmFacts) -> Option<Warning> {
     })
 }
 
-/// One warning for each release, however many arms use it.
-fn old_releases(arms: &[ArmFacts], date: Date, limits: &Warnings) -> Vec<Warning> {
-    let age = |released: Date| date.duration_since(released).as_hours() / 24;
-    let old = arms.iter().filter_map(|arm| arm.released).unique();
-    let warn = |released: Date| {
-        let names = arms.iter().filter(|arm| arm.released == Some(released)).map(|arm| &arm.name);
-        WarningKind::OldRelease.says(format!(
-            "Old release: that of {} dates from {released}, {} days earlier. A current one may \
-             cost more or less.",
-            names.format(", "),
-            age(released)
-        ))
+pub(super) fn start_delay(arm: &ArmFacts) -> Option<Warning> {
+    let delay = arm.start_delay.as_ref()?;
+    Some(WarningKind::StartDelay.says(format!("Every start of {} is inflated: {delay}", arm.name)))
+}
+
+fn old_releases(arms: &[&ArmFacts], date: Date, limits: &Warnings) -> Option<Warning> {
+    let is_old = |released: &Date| {
+        date.duration_since(*released).as_hours() / 24 > limits.release_age_days.into()
     };
-    old.filter(|released| age(*released) > limits.release_age_days.into()).map(warn).collect()
+    let describe =
+        |arm: &&ArmFacts| Some(format!("{} dates from {}", arm.name, arm.released.filter(is_old)?));
+    let old = arms.iter().filter_map(describe).join(", ");
+    let age = match limits.release_age_days {
+        365 => "a year".to_owned(),
+        days => count(days as usize, "day"),
+    };
+    (!old.is_empty()).then(|| {
+        WarningKind::OldRelease
+            .says(format!("Over {age} old: {old}. A current release may cost more or less."))
+    })
 }
 
 #[cfg(test)]

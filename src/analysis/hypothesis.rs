@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Analysis, Comparison, Warning, WarningKind};
-use crate::protocol::Hypothesis;
+use crate::protocol::{Hypothesis, Kind};
 use crate::store::Manifest;
 use crate::units::Unit;
 
@@ -81,7 +81,9 @@ fn bears_on(comparison: &Comparison, claim: &Hypothesis) -> bool {
 /// Whether a workload of the protocol as written may be missing from the comparisons.
 fn is_partial(manifest: &Manifest, all: &[Comparison]) -> bool {
     let absent = |name: &String| !all.iter().any(|comparison| comparison.workload == *name);
-    manifest.protocol.workloads.iter().any(|workload| absent(&workload.name))
+    let mut compared =
+        manifest.protocol.workloads.iter().filter(|w| !matches!(w.kind, Kind::Density(_)));
+    compared.any(|workload| absent(&workload.name))
         || manifest.deviations.iter().any(|deviation| deviation.starts_with("--workloads left out"))
 }
 

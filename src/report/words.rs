@@ -33,6 +33,13 @@ pub fn effect(comparison: &Comparison) -> String {
     }
 }
 
+/// The title of a column of `effect`s.
+pub fn effect_title<'a>(comparisons: impl IntoIterator<Item = &'a Comparison>) -> &'static str {
+    let mut comparisons = comparisons.into_iter();
+    let mixed = comparisons.any(|c| c.ratio.is_none() && c.difference.is_some());
+    if mixed { ">Ratio or difference" } else { ">Ratio" }
+}
+
 /// `[1.51, 1.70]`, or empty where there is none.
 pub fn interval(comparison: &Comparison) -> String {
     let Some((low, high)) = comparison.interval() else { return String::new() };

@@ -14,7 +14,15 @@ pub fn comparison_blocks(comparisons: &[&Comparison], rules: &Statistics) -> Vec
     }
     let interval = format!(">{} interval", words::confidence(rules));
     let mut table = Table::new(&[
-        "Metric", "Runtime", ">n", ">Failed", ">Median", ">p95", ">Ratio", &interval, "Verdict",
+        "Metric",
+        "Runtime",
+        ">n",
+        ">Failed",
+        ">Median",
+        ">p95",
+        words::effect_title(comparisons.iter().copied()),
+        &interval,
+        "Verdict",
     ]);
     let mut notes = Notes::default();
     for arms in comparisons.chunk_by(|a, b| a.metric == b.metric && a.baseline == b.baseline) {

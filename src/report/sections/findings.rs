@@ -140,13 +140,20 @@ impl<'a> Writer<'a> {
         let leading = self.analysis.leading_groups();
         let controls: Vec<&Comparison> = leading
             .filter_map(|group| self.analysis.comparisons_of(&group.subject).find(|c| c.control))
-            .filter(|control| control.interval().is_some())
+            .filter(|control| control.ratio.is_some() && control.interval().is_some())
             .collect();
-        let ratios = controls.iter().filter_map(|control| control.ratio);
-        let (least, most) = ratios.minmax_by(f64::total_cmp).into_option()?;
-        let range = [least, most].map(words::ratio).into_iter().dedup().join(" to ");
-        let baseline = &self.run.manifest.protocol.baseline;
-        Some(format!("The host's noise floor, {baseline} measured against itself, is {range}."))
+        let span = |figures: Vec<f64>| {
+            let (least, most) = figures.into_iter().minmax_by(f64::total_cmp).into_option()?;
+            Some([least, most].map(words::ratio).into_iter().dedup().join(" to "))
+        };
+        let bounds = controls.iter().flat_map(|control| [control.ci_low, control.ci_high]);
+        Some(format!(
+            "The host's noise floor, {} measured against itself, is {}, with intervals that reach \
+             from {}.",
+            self.run.manifest.protocol.baseline,
+            span(controls.iter().filter_map(|control| control.ratio).collect())?,
+            span(bounds.flatten().collect())?
+        ))
     }
 }
 

@@ -85,14 +85,18 @@ fn cell(comparison: &Comparison) -> String {
 pub(super) fn by_workload(run: &Run, analysis: &Analysis) -> Vec<Block> {
     let protocol = &run.manifest.protocol;
     let interval = format!(">{} interval", words::confidence(&protocol.statistics));
+    let groups = headline_groups(analysis);
+    let effect = words::effect_title(
+        groups.iter().flat_map(|group| analysis.comparisons_of(&group.subject)),
+    );
     let mut table =
-        Table::new(&["Workload", "Runtime", ">n", ">Median", ">Ratio", &interval, "Verdict"]);
+        Table::new(&["Workload", "Runtime", ">n", ">Median", effect, &interval, "Verdict"]);
     let mut notes = Notes::default();
     let n = |valid: usize, failed: usize| match failed {
         0 => valid.to_string(),
         _ => format!("{valid}/{}", valid + failed),
     };
-    for Group { subject, series } in headline_groups(analysis) {
+    for Group { subject, series } in groups {
         let baseline = &series[0];
         let mut rows = vec![vec![
             baseline.runtime.clone(),

@@ -56,7 +56,9 @@ fn introduction(analysis: &Analysis, workload: &Workload) -> String {
              footprint once the memory is freed, and returned what the host got back.",
             Quantity::bytes(loaded.hold.0)
         )),
-        Kind::Exec(exec) => Some(format!("A sample is the median of {}.", exec.repeats)),
+        Kind::Exec(exec) => {
+            Some(format!("A sample is the median of {}.", count(exec.repeats as usize, "exec")))
+        }
         _ => None,
     });
     let mut same = analysis.groups_of(&workload.name).next().map(|g| g.subject.labels.clone());
