@@ -15,6 +15,7 @@ impl Random {
 
     /// An index below `len`, by multiply and shift of one 64-bit draw.
     #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "the result is below `len`")]
     pub fn below(&mut self, len: usize) -> usize {
         ((u128::from(self.0.next_u64()) * len as u128) >> 64) as usize
     }

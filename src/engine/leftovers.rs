@@ -19,15 +19,9 @@ impl Docker {
             self.client().list_containers(Some(options)),
         )?;
         let ids: Vec<String> = listed.into_iter().filter_map(|container| container.id).collect();
-        std::thread::scope(|scope| {
-            let shares = ids.chunks(ids.len().div_ceil(AT_ONCE).max(1));
-            let threads: Vec<_> = shares
-                .map(|share| scope.spawn(|| share.iter().try_for_each(|id| self.remove(id))))
-                .collect();
-            threads.into_iter().try_for_each(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        })?;
+        crate::parallel::map(&ids, AT_ONCE, |id| self.remove(id))
+            .into_iter()
+            .collect::<Result<()>>()?;
 
         let options = ListVolumesOptions { filters: Some(self.ours()) };
         let listed = self.call_to_end(

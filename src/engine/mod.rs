@@ -4,6 +4,7 @@ mod api;
 mod bridge;
 mod containers;
 mod daemon;
+mod disk;
 mod docker;
 mod leftovers;
 mod private;

@@ -14,8 +14,9 @@ use super::deadline::Deadline;
 use super::rpc::{self, Argument, Socket};
 use super::state::{self, State};
 use super::subprocess::{self, Events};
-use super::{Id, Stats, Target, parallel};
+use super::{Id, Stats, Target};
 use crate::interrupt;
+use crate::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]

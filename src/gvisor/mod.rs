@@ -6,7 +6,6 @@ mod deadline;
 mod discover;
 mod event;
 mod id;
-pub mod parallel;
 pub mod render;
 mod rpc;
 mod state;

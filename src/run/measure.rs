@@ -91,7 +91,7 @@ impl Taker<'_> {
     fn take(&mut self, block: &Block) -> Result<Vec<Sample>> {
         let (manifest, engine) = (&self.run.manifest, &self.rig.session.docker);
         let protocol = &manifest.protocol;
-        let check_disk = || settle::check_disk(engine.facts(), protocol.limits.disk_reserve);
+        let check_disk = || engine.facts().check_disk(protocol.limits.disk_reserve);
         check_disk()?;
         let mut watch = None;
         if engine.facts().local {

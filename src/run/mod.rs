@@ -1,11 +1,13 @@
 //! A run from end to end: what to measure, what can be measured, and taking the samples.
 
+mod choice;
 mod drift;
 mod estimate;
 mod experiment;
 mod measure;
 mod probe;
 mod release;
+mod replay;
 mod rig;
 mod settle;
 mod start;
@@ -13,7 +15,8 @@ pub mod unfinished;
 
 use std::time::Duration;
 
-pub use experiment::{Experiment, Overrides, UnknownName, choose_arms};
+pub use choice::{UnknownName, choose_arms};
+pub use experiment::{Experiment, Overrides};
 pub use measure::measure;
 pub use rig::Rig;
 pub use start::{new_id, resume, start};

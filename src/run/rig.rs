@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Observer;
 use super::probe::Prober;
-use super::settle::{self, Settler};
+use super::settle::Settler;
 use crate::engine::{Engine, Session, State};
 use crate::host::{self, CpuMeter, HostFacts};
 use crate::protocol::{Arm, Protocol};
@@ -35,7 +35,7 @@ impl Rig {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let docker = &session.docker;
-        settle::check_disk(docker.facts(), protocol.limits.disk_reserve)?;
+        docker.facts().check_disk(protocol.limits.disk_reserve)?;
         let (probe_image, cpu) =
             (image::probe(docker)?, CpuMeter::new(docker.facts(), &state.owner));
         let mut prober = Prober {

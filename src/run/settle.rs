@@ -3,8 +3,7 @@
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use bytesize::ByteSize;
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::engine::EngineFacts;
@@ -49,18 +48,4 @@ pub(super) fn end_strays(engine: &EngineFacts, containers: &[String]) {
 
 pub(super) fn drop_page_cache() -> Result<()> {
     fs_err::write("/proc/sys/vm/drop_caches", "3").context("cannot empty the page cache")
-}
-
-/// A remote engine's disk cannot be seen from here.
-pub(super) fn check_disk(engine: &EngineFacts, reserve: ByteSize) -> Result<()> {
-    // An ordinary user may not enter the engine's folder, but one above it is usually on the same disk.
-    let disk = engine.data_root.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
-    let Some(disk) = disk.filter(|_| engine.local) else { return Ok(()) };
-    let free = ByteSize(disk.f_bavail * disk.f_frsize);
-    ensure!(
-        free >= reserve,
-        "the disk under {} is full: {free} are free, and `limits.disk_reserve` is {reserve}; free some space",
-        engine.data_root.display()
-    );
-    Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::experiment::{OWN_REPO, repos};
+use super::replay::{OWN_REPO, repos};
 use super::{Experiment, Observer, Rig, drift};
 use crate::engine::Engine;
 use crate::protocol::{Arm, PageCache, Protocol, Source, tree_hash};

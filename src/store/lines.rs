@@ -27,10 +27,12 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Lines<T>> {
         if line.trim_ascii().is_empty() {
             continue;
         }
-        match serde_json::from_slice(&line) {
+        match serde_json::from_slice(line.trim_ascii()) {
             Ok(record) => lines.records.push((number, record)),
-            // Whole JSON of the wrong shape was not cut off, wherever it stands.
-            Err(error) if !error.is_data() && source.fill_buf()?.is_empty() => {
+            // A crash cuts a line short, or leaves zeros where its data was to go.
+            Err(error)
+                if (error.is_eof() || line.contains(&0)) && source.fill_buf()?.is_empty() =>
+            {
                 lines.torn = Some(line.clone())
             }
             Err(error) => {
@@ -108,10 +110,14 @@ mod tests {
     }
 
     #[test]
-    fn damage_before_the_last_line_is_an_error_that_names_the_line() {
+    fn damage_that_no_crash_makes_is_an_error_that_names_the_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "[]\n[\n[]\n").unwrap();
-        let error = read::<Vec<String>>(file.path()).err().unwrap();
-        assert!(error.to_string().contains("line 2"), "{error}");
+        for text in ["[]\n[\n[]\n", "[]\n[],\n", "[]\n[]\r[]\r", "[]\n{}"] {
+            std::fs::write(&file, text).unwrap();
+            let error = read::<Vec<String>>(file.path()).err().unwrap();
+            assert!(error.to_string().contains("line 2"), "{error}");
+        }
+        std::fs::write(&file, "[]\n[\0\0\0").unwrap();
+        assert_eq!(values(file.path()).len(), 1);
     }
 }

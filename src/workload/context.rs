@@ -55,8 +55,10 @@ impl<'a> Context<'a> {
 pub struct Owned<'a> {
     pub id: String,
     engine: &'a dyn Engine,
-    remover: Option<fn(&dyn Engine, &str) -> Result<()>>,
+    remover: Option<Remover>,
 }
+
+type Remover = fn(&dyn Engine, &str) -> Result<()>;
 
 impl<'a> Owned<'a> {
     pub fn container(engine: &'a dyn Engine, spec: &ContainerSpec) -> Result<Self> {

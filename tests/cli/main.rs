@@ -11,5 +11,5 @@ mod protocol;
 mod replay;
 mod report;
 mod run;
-#[path = "../support.rs"]
+#[path = "../support/mod.rs"]
 mod support;

@@ -9,6 +9,6 @@ mod replay;
 mod run;
 mod stats;
 mod steps;
-#[path = "../support.rs"]
+#[path = "../support/mod.rs"]
 mod support;
 mod survival;

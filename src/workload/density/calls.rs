@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::gvisor::{Collector, Target, parallel};
+use crate::gvisor::{Collector, Target};
+use crate::parallel;
 use crate::protocol::{Collection, CollectionMode};
 
 /// The time in which every sandbox is asked once.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::gvisor::parallel;
+use crate::parallel;
 use crate::store::{Failure, FailureKind};
 use crate::workload::{Context, Owned};
 use crate::{interrupt, runner};

@@ -1,6 +1,5 @@
 //! Holds `footprint` against the memory that the host really loses.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -122,17 +121,8 @@ impl Check<'_> {
     }
 
     fn repeat(&self, runtime: &str, case: Case) -> Result<Figures> {
-        let spec = ContainerSpec {
-            run: self.run.to_owned(),
-            image: self.image.to_owned(),
-            runtime: runtime.to_owned(),
-            command: holder::command(case.hold, case.fill, FILL_TIMEOUT * (case.containers + 1)),
-            user: None,
-            limits: self.limits.clone(),
-            cgroup_parent: None,
-            volumes: BTreeMap::new(),
-            auto_remove: false,
-        };
+        let command = holder::command(case.hold, case.fill, FILL_TIMEOUT * (case.containers + 1));
+        let spec = ContainerSpec::new(self.run, self.image, runtime, self.limits, command);
         let containers = (0..case.containers).map(|_| Owned::container(self.engine, &spec));
         let containers = containers.collect::<Result<Vec<_>>>()?;
         let ids: Vec<_> = containers.iter().map(|container| container.id.clone()).collect();

@@ -9,16 +9,6 @@ use crate::engine::EngineFacts;
 use crate::protocol::Limits;
 use crate::store::{Failure, FailureKind};
 
-/// One system call, whatever was written: a walk of the container's files would be timed.
-pub(super) fn free_space(engine: &EngineFacts) -> Result<u64, String> {
-    if !engine.local {
-        return Err("the engine's disk is on another host".into());
-    }
-    let disk = rustix::fs::statvfs(&engine.data_root)
-        .map_err(|error| format!("cannot read the free space of the engine's disk: {error}"))?;
-    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
 pub(super) struct DiskWatch<'a> {
     engine: &'a EngineFacts,
     allowed: u64,
@@ -35,7 +25,7 @@ impl<'a> DiskWatch<'a> {
 
     /// The first call sets the level from which a loss is counted.
     pub fn check(&self, during: &str) -> Result<()> {
-        free_space(self.engine).map_or(Ok(()), |free| self.judge(free, during))
+        self.engine.free_space().map_or(Ok(()), |free| self.judge(free.0, during))
     }
 
     fn judge(&self, free: u64, during: &str) -> Result<()> {
@@ -46,15 +36,7 @@ impl<'a> DiskWatch<'a> {
             let cause = format!("stopped in {during}: more than {limit} was written (limits.disk)");
             bail!(Failure::new(FailureKind::Disk, cause));
         }
-        if free < self.reserve.0 {
-            bail!(
-                "the disk of {} has {} free, less than limits.disk_reserve ({}); free some space",
-                self.engine.data_root.display(),
-                ByteSize(free),
-                self.reserve
-            );
-        }
-        Ok(())
+        self.engine.check_reserve(ByteSize(free), self.reserve)
     }
 }
 

@@ -56,7 +56,7 @@ fn measure(context: &Context, variant: &Variant, works: Vec<Work>) -> Result<Rea
         None => unit()?.into_reading(),
         Some(count) => crowd::measure(context.cpu, count, unit)?,
     };
-    if let Err(reason) = disk::free_space(context.engine.facts()) {
+    if let Err(reason) = context.engine.facts().free_space() {
         reading.notes.insert("disk".into(), format!("limits.disk was not enforced: {reason}"));
     }
     Ok(reading)
