@@ -103,6 +103,19 @@ fn each_runtime_is_known_by_its_processes() {
         (RUNC, "shim workload", Namespaces, None),
         (SYSTRAP, "shim gofer sandbox stub stub stub", Gvisor, Some("systrap")),
         (
+            "real/v2-systemd-gvisor-systrap",
+            "shim gofer sandbox stub stub stub",
+            Gvisor,
+            Some("systrap"),
+        ),
+        (
+            "real/v2-private-gvisor-systrap",
+            "shim gofer sandbox stub stub stub",
+            Gvisor,
+            Some("systrap"),
+        ),
+        ("real/v2-systemd-gvisor-ptrace", "shim gofer sandbox stub stub", Gvisor, Some("ptrace")),
+        (
             "model-written/gvisor-own-shim-v2-systemd",
             "shim gofer sandbox shim",
             Gvisor,
