@@ -11,6 +11,7 @@ use super::output;
 use super::progress::{self, Display};
 use super::source::SourceArg;
 use crate::engine::{Choice, State};
+use crate::interrupt::Interrupted;
 use crate::plan;
 use crate::report::{self, Format};
 use crate::run::{self, Experiment, Overrides, Rig, unfinished};
@@ -106,9 +107,16 @@ fn resume(path: &Path, mut engine: EngineArg) -> Result<PathBuf> {
     let measured = manifest.arms.iter().map(|arm| arm.name.clone()).collect_vec();
     let (arms, _) = run::choose_arms(&manifest.protocol, &Folder::protocol_in(path), &measured)?;
     let display = Display::new();
-    let rig = engine.probe(&manifest.protocol, &arms, &state, &manifest.id, &display)?;
-    display.not_measured(&rig.not_measured);
-    let (folder, attempt) = run::resume(&run, path, &rig, &display)?;
+    let prepare = || {
+        let rig = engine.probe(&manifest.protocol, &arms, &state, &manifest.id, &display)?;
+        display.not_measured(&rig.not_measured);
+        anyhow::Ok((run::resume(&run, path, &rig, &display)?, rig))
+    };
+    let ((folder, attempt), rig) = prepare().inspect_err(|error| {
+        if error.is::<Interrupted>() {
+            say_how_to_resume(path);
+        }
+    })?;
     measure(rig, &run, &folder, attempt, &state, display)?;
     Ok(path.to_owned())
 }
@@ -127,13 +135,16 @@ fn measure(
     drop(display);
     drop(rig);
     if measured.is_err() {
-        let bench = crate::caller::bench_command();
-        output::note(&format!(
-            "The run is unfinished. Continue it with:\n  {bench} run --resume {}",
-            shell_path(folder.path())
-        ));
+        say_how_to_resume(folder.path());
     }
     measured.and_then(|()| unfinished::remove(state, &run.manifest.id))
+}
+
+fn say_how_to_resume(folder: &Path) {
+    let (bench, folder) = (crate::caller::bench_command(), shell_path(folder));
+    output::note(&format!(
+        "The run is unfinished. Continue it with:\n  {bench} run --resume {folder}"
+    ));
 }
 
 fn shell_path(path: &Path) -> String {

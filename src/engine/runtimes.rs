@@ -38,7 +38,7 @@ pub(super) fn entry(
     scratch: &Path,
 ) -> Result<Value, NotMeasured> {
     if arm.isolation == Isolation::Kata {
-        let entry = crate::kata::register(arm, version, &scratch.join("kata").join(&arm.name));
+        let entry = crate::kata::register(arm, version, &scratch.join("kata"));
         return entry.map_err(|missing| NotMeasured::arm(&arm.name, missing.reason, missing.fix));
     }
     let program = arm.path.as_deref().unwrap_or(arm.runtime());

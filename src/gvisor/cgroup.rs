@@ -26,14 +26,7 @@ impl CpuCounter {
     }
 
     pub fn nanoseconds(&self) -> Result<u64> {
-        if !self.unified {
-            return Ok(fs_err::read_to_string(self.folder.join("cpuacct.usage"))?
-                .trim()
-                .parse()?);
-        }
-        let stat = fs_err::read_to_string(self.folder.join("cpu.stat"))?;
-        let usage = cgroup::counters(&stat).find(|(name, _)| *name == "usage_usec");
-        Ok(usage.context("cpu.stat has no usage_usec")?.1 * 1000)
+        Ok(cgroup::cpu_usage(&self.folder, self.unified)?.as_nanos().try_into()?)
     }
 }
 

@@ -10,9 +10,6 @@ use tabled::settings::{Alignment, Style};
 use super::{Id, Method, Row, Stats};
 use crate::units::Quantity;
 
-/// As Docker shortens them.
-const SHORT_ID: usize = 12;
-
 fn name(method: Method) -> &'static str {
     match method {
         Method::Direct => "direct",
@@ -26,7 +23,10 @@ pub fn table(rows: &[Row]) -> String {
     for row in rows {
         let id = row.id.as_str();
         let is_hash = id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let id = row.name.as_ref().map_or(if is_hash { &id[..SHORT_ID] } else { id }, Id::as_str);
+        let id = row
+            .name
+            .as_ref()
+            .map_or(if is_hash { crate::host::short_id(id) } else { id }, Id::as_str);
         match row.answer {
             Ok((stats, method)) => table.push_record([
                 id.to_owned(),

@@ -1,6 +1,7 @@
 //! Cgroups of every version: where a process is, and where that is mounted.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -82,6 +83,17 @@ impl Hierarchy {
         let below = Path::new(path).strip_prefix(&self.root);
         self.mount_point.join(below.unwrap_or(Path::new(path.trim_start_matches('/'))))
     }
+}
+
+/// The CPU that the cgroup in `folder` has used, with that of its children, living or not.
+pub fn cpu_usage(folder: &Path, unified: bool) -> Result<Duration> {
+    if !unified {
+        let usage = fs_err::read_to_string(folder.join("cpuacct.usage"))?;
+        return Ok(Duration::from_nanos(usage.trim().parse()?));
+    }
+    let stat = fs_err::read_to_string(folder.join("cpu.stat"))?;
+    let usage = counters(&stat).find(|(name, _)| *name == "usage_usec");
+    Ok(Duration::from_micros(usage.context("cpu.stat has no usage_usec")?.1))
 }
 
 /// The `name value` lines of `memory.stat` or `cpu.stat`.

@@ -93,13 +93,7 @@ impl Input<'_> {
             Role::Trace | Role::KataConfig if !path.is_file() => {
                 Some(format!("{shown} is not a file; name one"))
             }
-            Role::Trace => match crate::transcript::open(&path) {
-                Ok(imported) if imported.trace.steps.is_empty() => {
-                    Some(format!("{shown} has no steps to replay; leave it out"))
-                }
-                Ok(_) => None,
-                Err(error) => Some(format!("{error:#}")),
-            },
+            Role::Trace => crate::transcript::open(&path).err().map(|error| format!("{error:#}")),
             Role::KataConfig => None,
             _ if !path.is_dir() => Some(format!("{shown} is not a folder; name one")),
             _ if file.canonicalize().is_ok_and(|file| file.starts_with(&path)) => Some(format!(

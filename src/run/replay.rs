@@ -81,11 +81,6 @@ impl Experiment {
                 let name = unused_name(&origin, &origins);
                 if !self.traces.contains_key(&name) {
                     let imported = transcript::open(&origin)?;
-                    ensure!(
-                        !imported.trace.steps.is_empty(),
-                        "{} has no step to replay; `bench replay import` says what was left out",
-                        origin.display()
-                    );
                     self.warnings.extend(imported.warnings);
                     self.traces.insert(name.clone(), imported.trace);
                 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::host::cgroup::{self, Hierarchy};
 use crate::host::table;
@@ -56,13 +56,7 @@ impl Counter {
         if inode.is_none() {
             return Ok(Duration::ZERO);
         }
-        if !self.unified {
-            let usage = fs_err::read_to_string(self.folder.join("cpuacct.usage"))?;
-            return Ok(Duration::from_nanos(usage.trim().parse()?));
-        }
-        let stat = fs_err::read_to_string(self.folder.join("cpu.stat"))?;
-        let usage = cgroup::counters(&stat).find(|(name, _)| *name == "usage_usec");
-        Ok(Duration::from_micros(usage.context("cpu.stat has no usage_usec")?.1))
+        cgroup::cpu_usage(&self.folder, self.unified)
     }
 }
 

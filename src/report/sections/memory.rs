@@ -57,7 +57,7 @@ fn processes(arms: &[&TypicalMemory]) -> Table {
             let sizes: Vec<Option<u64>> = alike.map(|process| process.pss).collect();
             let processes = sizes.len().to_string();
             let pss = if left_out { "left out".to_owned() } else { size(sizes.into_iter().sum()) };
-            rows.push(vec![format!("{role:?}").to_lowercase(), program, processes, pss, reasons]);
+            rows.push(vec![role.to_string(), program, processes, pss, reasons]);
         }
         let counted = attribution.processes.iter().filter(|process| process.counted).count();
         let (total, none) = (size(attribution.pss), String::new());

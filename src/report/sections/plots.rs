@@ -27,7 +27,7 @@ pub(super) fn overview(run: &Run, analysis: &Analysis) -> Vec<Block> {
 }
 
 /// Under a workload's tables: samples as points and in time order, phases, memory by process.
-pub(super) fn workload(_run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {
+pub(super) fn workload(analysis: &Analysis, workload: &Workload) -> Vec<Block> {
     let mut blocks = Vec::new();
     for (number, groups) in (1..).zip(analysis.groups.chunk_by(same_variant)) {
         let main = &groups[0];

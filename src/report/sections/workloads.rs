@@ -33,16 +33,12 @@ fn blocks(run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {
         let shown = variant.iter().filter(|c| !(c.control && is_part(&c.metric))).copied();
         blocks.extend(comparison_blocks(&shown.collect_vec(), &run.manifest.protocol.statistics));
     }
-    blocks.extend(plots::workload(run, analysis, workload));
+    blocks.extend(plots::workload(analysis, workload));
     blocks
 }
 
 fn is_part(metric: &str) -> bool {
-    metric.starts_with(STEP_PREFIX)
-        || matches!(
-            metric,
-            "create_time" | "start_time" | "wait_time" | "remove_time" | "fixed_time"
-        )
+    metric.starts_with(STEP_PREFIX) || plots::PHASES.contains(&metric) || metric == "fixed_time"
 }
 
 fn introduction(analysis: &Analysis, workload: &Workload) -> String {

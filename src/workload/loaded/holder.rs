@@ -16,7 +16,7 @@ const KEPT_OUTPUT: usize = 4096;
 
 pub fn command(amount: ByteSize, fill: Fill, life: Duration) -> Vec<String> {
     let (amount, life) = (amount.0.to_string(), (life.as_secs() + 1).to_string());
-    [runner::PATH, "hold", &amount, super::fill_name(fill), &life].map(String::from).into()
+    runner::command(&["hold", &amount, super::fill_name(fill), &life])
 }
 
 pub struct Holder<'a> {
