@@ -16,11 +16,7 @@ pub const PHASES: [&str; 4] = ["create_time", "start_time", "wait_time", "remove
 
 /// Under the summary: the forest plot.
 pub(super) fn overview(run: &Run, analysis: &Analysis) -> Vec<Block> {
-    let variants = analysis.groups.chunk_by(same_variant);
-    let shown = variants.flat_map(|groups| {
-        let is_memory = |group: &&Group| matches!(&*group.subject.metric, "pss" | "footprint");
-        groups.iter().take(1).chain(groups.iter().skip(1).filter(is_memory))
-    });
+    let shown = super::summary::headline_groups(analysis).into_iter();
     let comparisons = shown.flat_map(|group| analysis.comparisons_of(&group.subject));
     let variant = |c: &Comparison| analysis.variant(&c.workload, &c.labels);
     Vec::from_iter(forest(&comparisons.collect_vec(), variant, &run.manifest.protocol.statistics))

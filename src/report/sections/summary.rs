@@ -9,7 +9,7 @@ use crate::report::{Block, Table, words};
 use crate::store::Run;
 
 /// Each variant's leading metric. PSS never stands without the footprint.
-fn headline_groups(analysis: &Analysis) -> Vec<&Group> {
+pub(super) fn headline_groups(analysis: &Analysis) -> Vec<&Group> {
     let with_footprint = |lead: &'_ Group, group: &Group| {
         group.subject == lead.subject
             || (group.subject.same_variant(&lead.subject)
