@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
+use crate::spawn::{Launch, Program};
 use crate::sys;
 use crate::tail::Tail;
 use crate::wire::Done;
@@ -39,17 +40,14 @@ impl Children {
         })
     }
 
-    /// Times a command from just before its fork until it is reaped.
-    pub fn run(&mut self, mut command: Command, limit: Duration, tail: usize) -> io::Result<Done> {
+    /// Times a command from just before its start until it is reaped.
+    pub fn run(&mut self, program: &Program, limit: Duration, tail: usize) -> io::Result<Done> {
         let (reader, writer) = io::pipe()?;
-        command.stdin(self.null.try_clone()?).stderr(writer.try_clone()?).stdout(writer);
-        // SAFETY: `detach` makes two system calls and allocates nothing. With a hook `std` forks;
-        // `posix_spawn` would make a system call for each signal, which costs gVisor far more.
-        unsafe { command.pre_exec(sys::detach) };
+        let mut launch = Launch::new(program, self.null.as_fd(), writer.as_fd());
         let (mut output, mut tail) = (Some(reader), Tail::new(tail));
 
         let start = Instant::now();
-        let pid = command.spawn()?.id();
+        let pid = launch.start()?;
         // Our end of the pipe stays open until the command has ended, so that its exit wakes us
         // once and not twice.
         let status = loop {
@@ -65,7 +63,7 @@ impl Children {
         };
         let elapsed = start.elapsed();
 
-        drop(command);
+        drop(writer);
         if status.is_none() {
             kill_tree(pid);
         }

@@ -16,7 +16,7 @@ pub fn run(file: &str) -> io::Result<()> {
     events.send(&Event::Ready)?;
     let text = fs::read_to_string(file).map_err(|error| about(file, &error))?;
     let job: Job = wire::decode(&text).ok_or_else(|| io::Error::other("the job is damaged"))?;
-    // Every fork would copy its page tables.
+    // It would count towards the container's memory.
     drop(text);
 
     let mut worker = Worker { shell: Shell::find(&job)?, children: Children::new()?, job: &job };
@@ -82,7 +82,8 @@ impl Worker<'_> {
 
     fn command(&mut self, text: &str, folder: &Path, carried: &Carried) -> Done {
         let command = self.shell.command(text, folder, carried);
-        let ran = command.and_then(|shell| self.children.run(shell, self.job.limit, self.job.tail));
+        let ran =
+            command.and_then(|shell| self.children.run(&shell, self.job.limit, self.job.tail));
         // A shell's own codes for a program that is missing, or that cannot be run.
         ran.unwrap_or_else(|error| {
             let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };

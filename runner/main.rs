@@ -5,6 +5,7 @@ mod edit;
 mod job;
 mod memory;
 mod shell;
+mod spawn;
 mod sys;
 mod tail;
 mod wire;

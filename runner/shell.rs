@@ -1,11 +1,11 @@
 //! The shell of one step, and what it takes over from the step before.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs, io};
 
+use crate::spawn::Program;
 use crate::wire::Job;
 
 /// Linux's limit on one argument, with its final NUL.
@@ -32,14 +32,17 @@ impl Shell {
     }
 
     /// A shell that runs `text` in the current folder, which is called `folder`.
-    pub fn command(&self, text: &str, folder: &Path, carried: &Carried) -> io::Result<Command> {
-        let mut command = Command::new(&self.program);
+    pub fn command(&self, text: &str, folder: &Path, carried: &Carried) -> io::Result<Program> {
+        let mut variables = vec![variable("PWD".as_ref(), folder.as_os_str())?];
         // On the command's first line, so that the shell's messages give the agent's line numbers.
         let mut script = String::new();
         if let Some(file) = carried.variables.as_ref().filter(|file| has_content(file)) {
-            // From nothing, so that a variable which was unset stays so.
-            command.env_clear();
+            // Without the image's own, so that a variable which was unset stays so.
             script += &format!("command . {file} 2>/dev/null; ");
+        } else {
+            for (name, value) in env::vars_os().filter(|(name, _)| name != "PWD") {
+                variables.push(variable(&name, &value)?);
+            }
         }
         script += &carried.trap();
         if script.len() + text.len() < ARGUMENT_LIMIT && !text.contains('\0') {
@@ -48,9 +51,16 @@ impl Shell {
             fs::write(&self.script, text)?;
             script += &format!(". {}", self.script);
         }
-        command.env("PWD", folder).args(["-c", "--", &script]);
-        Ok(command)
+        let args = [self.program.as_os_str().as_bytes(), b"-c", b"--", script.as_bytes()];
+        Ok(Program {
+            args: args.into_iter().map(CString::new).collect::<Result<_, _>>()?,
+            variables,
+        })
     }
+}
+
+fn variable(name: &OsStr, value: &OsStr) -> io::Result<CString> {
+    Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?)
 }
 
 /// `/bin` first, where it nearly always is. A relative folder would depend on the step's own.

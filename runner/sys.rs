@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int, c_long, c_short, c_ulong, c_void};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::ptr;
@@ -12,6 +12,8 @@ use std::time::Duration;
 pub const SIGUSR1: c_int = 10;
 pub const SIGCHLD: c_int = 17;
 const SIGKILL: c_int = 9;
+const SIGPIPE: c_int = 13;
+const SIG_DFL: usize = 0;
 const SIG_BLOCK: c_int = 0;
 const SIG_SETMASK: c_int = 2;
 const CLOEXEC: c_int = 0o2_000_000;
@@ -36,6 +38,7 @@ unsafe extern "C" {
     fn uname(fields: *mut [[u8; 65]; 6]) -> c_int;
     fn sched_getaffinity(pid: c_int, size: usize, set: *mut Bits) -> c_int;
     fn sigprocmask(how: c_int, set: *const Bits, old: *mut Bits) -> c_int;
+    fn signal(number: c_int, handler: usize) -> usize;
     fn sigtimedwait(set: *const Bits, info: *mut c_void, limit: *const Timespec) -> c_int;
     fn signalfd(fd: c_int, set: *const Bits, flags: c_int) -> c_int;
     fn ppoll(fds: *mut Watch, count: c_ulong, limit: *const Timespec, mask: *const Bits) -> c_int;
@@ -92,14 +95,16 @@ impl Signal {
     }
 }
 
-fn checked(result: c_int) -> io::Result<c_int> {
+pub fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Between fork and exec: a session of its own, so that `kill 0` spares the runner, and no
-/// blocked signal.
+/// Before an exec: a session of its own, so that `kill 0` spares the runner, and no signal that is
+/// blocked, or ignored as Rust ignores `SIGPIPE`.
 pub fn detach() -> io::Result<()> {
     checked(setsid())?;
+    // SAFETY: the default action runs no code of ours.
+    unsafe { signal(SIGPIPE, SIG_DFL) };
     // SAFETY: the set outlives the call, and the old mask may be null.
     checked(unsafe { sigprocmask(SIG_SETMASK, &Bits::default(), ptr::null_mut()) }).map(drop)
 }
@@ -114,9 +119,14 @@ pub fn adopt_orphans() {
 pub fn take_stdout() -> io::Result<File> {
     let taken = io::stdout().as_fd().try_clone_to_owned()?;
     let null = File::options().write(true).open("/dev/null")?;
-    // SAFETY: both are open, and standard output stays so.
-    checked(unsafe { dup2(null.as_raw_fd(), io::stdout().as_raw_fd()) })?;
+    redirect(null.as_fd(), 1)?;
     Ok(taken.into())
+}
+
+/// Puts `file` in the place of standard stream 0, 1 or 2.
+pub fn redirect(file: BorrowedFd, stream: c_int) -> io::Result<()> {
+    // SAFETY: both are open, and the stream stays so.
+    checked(unsafe { dup2(file.as_raw_fd(), stream) }).map(drop)
 }
 
 /// Kills a process, and the group that it leads.

@@ -70,6 +70,23 @@ fn exit_codes_are_a_shells_and_a_step_cannot_kill_the_runner_with_its_group() {
 }
 
 #[test]
+fn a_step_starts_with_no_input_and_no_signal_of_the_runners_held_back() {
+    let steps = ["cat", "kill -PIPE $$", "grep SigBlk /proc/self/status"];
+    let ran = run(commands(&steps), |_| {});
+    assert_eq!(ran.codes(), [0, 141, 0]);
+    assert_eq!(ran.outputs(), ["", "", "SigBlk:\t0000000000000000\n"]);
+}
+
+#[test]
+fn a_shell_that_cannot_be_started_fails_its_step_and_the_next_one_runs() {
+    // An exec's arguments may fill a quarter of the stack.
+    let too_long = "#".repeat((128 << 10) - 1);
+    let ran = run(commands(&["prlimit --pid $PPID --stack=524288", &too_long, "exit 5"]), |_| {});
+    assert_eq!(ran.codes(), [0, 126, 5]);
+    assert!(ran.outputs()[1].starts_with("cannot start the shell: Argument list too long"));
+}
+
+#[test]
 fn a_command_runs_byte_for_byte_on_either_side_of_the_argument_limit() {
     for size in [10, (128 << 10) - 21, (128 << 10) - 20, 1 << 20] {
         let line: String = "'\"$x\\ \r".chars().cycle().take(size).collect();
