@@ -7,6 +7,7 @@ use procfs::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Ticks;
 use crate::interrupt::{self, Interrupted};
 
 /// `None` is unknown. Shares run from 0 to 1.
@@ -42,7 +43,7 @@ impl ConditionsWatch {
             load1: LoadAverage::current()
                 .ok()
                 .map(|load| (f64::from(load.one) * 100.0).round() / 100.0),
-            busy_before: start.cpu_share(&earlier, |ticks| ticks.busy),
+            busy_before: start.cpu_share(&earlier, Ticks::busy),
             page_cache_bytes: Meminfo::current().ok().map(|memory| memory.cached + memory.buffers),
             ..Conditions::default()
         };
@@ -66,22 +67,9 @@ struct Totals {
     stalled: [Option<u64>; 3],
 }
 
-#[derive(Clone, Copy)]
-struct Ticks {
-    busy: u64,
-    steal: u64,
-    all: u64,
-}
-
 impl Totals {
     fn read() -> Self {
-        let ticks = KernelStats::current().ok().map(|stats| {
-            let cpu = stats.total;
-            let busy =
-                cpu.user + cpu.nice + cpu.system + cpu.irq.unwrap_or(0) + cpu.softirq.unwrap_or(0);
-            let steal = cpu.steal.unwrap_or(0);
-            Ticks { busy, steal, all: busy + steal + cpu.idle + cpu.iowait.unwrap_or(0) }
-        });
+        let ticks = KernelStats::current().ok().map(|stats| Ticks::from(&stats.total));
         let stalled = [
             CpuPressure::current().ok().map(|pressure| pressure.some.total),
             MemoryPressure::current().ok().map(|pressure| pressure.some.total),
@@ -90,11 +78,8 @@ impl Totals {
         Self { time: Instant::now(), ticks, stalled }
     }
 
-    /// Unknown if not a single tick has passed.
-    fn cpu_share(&self, earlier: &Self, of: fn(Ticks) -> u64) -> Option<f64> {
-        let (now, then) = (self.ticks?, earlier.ticks?);
-        let all = now.all.checked_sub(then.all).filter(|all| *all > 0)?;
-        Some(of(now).checked_sub(of(then))? as f64 / all as f64)
+    fn cpu_share(&self, earlier: &Self, part: fn(Ticks) -> u64) -> Option<f64> {
+        self.ticks?.share_since(earlier.ticks?, part)
     }
 
     fn pressure(&self, earlier: &Self, kind: usize) -> Option<f64> {
@@ -113,16 +98,16 @@ mod tests {
         let time = Instant::now();
         let then = Totals {
             time,
-            ticks: Some(Ticks { busy: 10, steal: 1, all: 100 }),
+            ticks: Some(Ticks { user: 10, system: 0, steal: 1, total: 100 }),
             stalled: [Some(0), None, None],
         };
         let now = Totals {
             time: time + Duration::from_secs(1),
-            ticks: Some(Ticks { busy: 60, steal: 1, all: 300 }),
+            ticks: Some(Ticks { user: 40, system: 20, steal: 1, total: 300 }),
             stalled: [Some(500_000), None, None],
         };
-        assert_eq!(now.cpu_share(&then, |ticks| ticks.busy), Some(0.25));
-        assert_eq!(now.cpu_share(&now, |ticks| ticks.busy), None);
+        assert_eq!(now.cpu_share(&then, Ticks::busy), Some(0.25));
+        assert_eq!(now.cpu_share(&now, Ticks::busy), None);
         assert_eq!((now.pressure(&then, 0), now.pressure(&then, 1)), (Some(0.5), None));
     }
 }

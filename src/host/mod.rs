@@ -15,6 +15,7 @@ mod snapshot;
 mod table;
 #[cfg(test)]
 mod tests;
+mod ticks;
 
 pub use attribution::*;
 pub use available::*;
@@ -25,3 +26,4 @@ pub use identity::*;
 pub use members::short_id;
 pub use scan::{can_read_memory, remaining, remaining_pids};
 pub use snapshot::Snapshot;
+pub(crate) use ticks::Ticks;

@@ -9,6 +9,7 @@ pub mod startup;
 pub mod steps;
 
 use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use context::{Context, Owned};
 
@@ -32,6 +33,10 @@ pub fn reads_host(workload: &Workload) -> bool {
 
 /// Runs one block. An error is a fault of the host; a fault of the arm is a failed reading.
 pub fn take(context: &Context) -> Result<Vec<Reading>> {
+    // A block can hold two pipes for every sandbox, or an archive for every trace.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+
     let one = |reading| vec![reading];
     let taken = match &context.workload.kind {
         Kind::Startup(startup) => startup::take(context, startup).map(one),

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::calls::{Call, Caller, children_cpu};
 use super::guard::Stop;
 use super::node::Tick;
 use super::{Block, guarded, note_stop, set_quantiles};
 use crate::gvisor::{self, Collector, Method, Target};
+use crate::host::Ticks;
 use crate::plan;
 use crate::protocol::{Collection, CollectionMode, GuardLimit};
 use crate::random::Random;
@@ -29,10 +29,6 @@ impl Block<'_> {
             );
             return Ok(());
         }
-        // In bulk there are two pipes for every sandbox.
-        let files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-
         let collector = |method| Collector::new(method, self.context.workload.timeout, None);
         let (direct, subprocess) = (collector(Method::Direct), collector(Method::Subprocess));
         let random = Random::new(self.context.protocol.schedule.seed);
@@ -140,17 +136,19 @@ fn node_figures(ticks: &[Tick], tick_seconds: f64) -> Reading {
     let mut reading = Reading::default();
     let [first, .., last] = ticks else { return reading };
     let mut share = |metric, part| {
-        let share = last.share_since(first, part).map(|share| Unit::Fraction.of(share));
+        let share = last.time.share_since(first.time, part).map(|share| Unit::Fraction.of(share));
         reading.record(metric, share.ok_or("the host's CPU counters stood still".to_owned()));
     };
-    share("node_cpu", Tick::busy);
+    share("node_cpu", Ticks::busy);
     share("node_cpu_user", |tick| tick.user);
     share("node_cpu_system", |tick| tick.system);
 
     // The scrap of a tick at the end holds too few clock ticks for a share of its own.
     let whole = |pair: &&[Tick]| (pair[1].at - pair[0].at).as_secs_f64() >= tick_seconds / 2.0;
-    let shares =
-        ticks.windows(2).filter(whole).filter_map(|pair| pair[1].share_since(&pair[0], Tick::busy));
+    let shares = ticks
+        .windows(2)
+        .filter(whole)
+        .filter_map(|pair| pair[1].time.share_since(pair[0].time, Ticks::busy));
     set_quantiles(&mut reading, "node_cpu", Unit::Fraction, &shares.collect::<Vec<_>>());
 
     let duration = last.at - first.at;
@@ -173,7 +171,7 @@ mod tests {
         let now = Tick::now().unwrap();
         let tick = |(millis, user, system, forks)| {
             let at = now.at + Duration::from_millis(millis);
-            Tick { at, user, system, total: millis / 5, forks, ..now }
+            Tick { at, time: Ticks { user, system, steal: 0, total: millis / 5 }, forks, ..now }
         };
         let ticks =
             [(0, 0, 0, 0), (1000, 20, 0, 5), (2000, 60, 20, 5), (2050, 62, 20, 41)].map(tick);

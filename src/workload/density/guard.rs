@@ -89,6 +89,13 @@ impl<'a> Guard<'a> {
         self.room(available.max(0.0), tasks, &would_be, &would_be)
     }
 
+    /// Where the next step ends: at `goal`, or halfway to the first limit. On a host that fills up
+    /// each sandbox costs more than the one before, so a projection must not be used up at once.
+    pub fn step_end(&self, count: usize, goal: usize) -> usize {
+        let leaves_as_much_again = |end: &usize| self.admit(2 * end - count).is_ok();
+        (count + 1..=goal).take_while(leaves_as_much_again).last().unwrap_or(count + 1)
+    }
+
     fn room(&self, available: f64, tasks: f64, is: &str, are: &str) -> Result<(), Stop> {
         let reserve = Quantity::bytes(self.limits.memory_reserve.0);
         if available < reserve.value {
@@ -127,36 +134,46 @@ mod tests {
 
     const MIB: f64 = 1024.0 * 1024.0;
 
-    /// The count at which a ramp on two CPUs and 24 GiB is refused.
-    fn ramp(cores: f64, mib: f64, tasks: f64) -> Option<(usize, GuardLimit)> {
+    /// The counts that a ramp on two CPUs and 24 GiB measures, and the limit that ends it.
+    fn ramp(cores: fn(f64) -> f64, mib: f64, tasks: f64) -> (Vec<usize>, Option<GuardLimit>) {
         let density = Density::example();
         let mut guard = Guard::new(&density.guard, 32768, 3);
-        let mut step = 0;
-        for count in 0..density.count {
-            if count == step {
-                let n = f64::from(count);
-                let (available, tasks) = ((24000.0 - n * mib) * MIB, 200.0 + n * tasks);
-                guard.measured(Level {
-                    count: count as usize,
-                    busy: 0.01 + n * cores / 2.0,
-                    available,
-                    tasks,
-                });
-                step = density.next_step(count);
-            }
-            if let Err(stop) = guard.admit(count as usize + 1) {
-                return Some((count as usize, stop.limit));
+        let mut counts = vec![0];
+        loop {
+            let count = counts[counts.len() - 1];
+            let n = count as f64;
+            let (available, tasks) = ((24000.0 - n * mib) * MIB, 200.0 + n * tasks);
+            guard.measured(Level { count, busy: 0.01 + cores(n) / 2.0, available, tasks });
+            let goal = density.next_step(count.try_into().unwrap()) as usize;
+            match guard.admit(count + 1) {
+                Ok(()) if goal > count => counts.push(guard.step_end(count, goal)),
+                answer => return (counts, answer.err().map(|stop| stop.limit)),
             }
         }
-        None
     }
 
     #[test]
-    fn a_ramp_stops_between_steps_just_before_the_first_limit() {
-        assert_eq!(ramp(0.0016, 17.0, 40.0), None);
-        assert_eq!(ramp(0.039, 17.0, 40.0), Some((30, GuardLimit::IdleCpu)));
-        assert_eq!(ramp(0.0, 300.0, 40.0), Some((76, GuardLimit::Memory)));
-        assert_eq!(ramp(0.0, 1.0, 100.0), Some((260, GuardLimit::Tasks)));
+    fn a_ramp_stops_just_before_the_first_limit() {
+        let end = |(counts, limit): (Vec<usize>, _)| (counts[counts.len() - 1], limit);
+        assert_eq!(end(ramp(|n| n * 0.039, 17.0, 40.0)), (30, Some(GuardLimit::IdleCpu)));
+        assert_eq!(end(ramp(|_| 0.0, 300.0, 40.0)), (76, Some(GuardLimit::Memory)));
+        assert_eq!(end(ramp(|_| 0.0, 1.0, 100.0)), (260, Some(GuardLimit::Tasks)));
+    }
+
+    #[test]
+    fn a_ramp_that_is_far_from_every_limit_keeps_the_protocols_steps() {
+        let steps = vec![0, 8, 16, 32, 64, 128, 192, 256, 320, 384, 424];
+        assert_eq!(ramp(|n| n * 0.0016, 17.0, 40.0), (steps, None));
+    }
+
+    #[test]
+    fn sandboxes_that_grow_costlier_are_stopped_near_the_limit_and_not_far_past_it() {
+        // As idle systrap sandboxes do: 40% of the host at 32, and 90% at 47.
+        let cores = |n: f64| 0.78 * (n / 32.0) * (n / 32.0).max(1.0).powf(1.15);
+        let (counts, limit) = ramp(cores, 17.0, 40.0);
+        assert_eq!(limit, Some(GuardLimit::IdleCpu));
+        let busy = 0.01 + cores(counts[counts.len() - 1] as f64) / 2.0;
+        assert!((0.55..0.65).contains(&busy), "{busy} at {counts:?}");
     }
 
     #[test]

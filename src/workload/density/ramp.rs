@@ -9,6 +9,7 @@ use super::guard::{Level, Stop};
 use super::node::Tick;
 use super::{Block, guarded, note_stop, set_quantiles};
 use crate::analysis::median;
+use crate::host::Ticks;
 use crate::protocol::Burst;
 use crate::store::Reading;
 use crate::units::Unit;
@@ -56,16 +57,17 @@ impl<'a> Block<'a> {
                 self.measure(progress, &starts)?;
                 self.guard.admit(self.fleet.count() + 1)?;
             }
-            starts = self.grow(self.settings.next_step(count) as usize)?;
+            let goal = self.settings.next_step(count) as usize;
+            starts = self.grow(self.guard.step_end(self.fleet.count(), goal))?;
         }
     }
 
-    /// Starts one after another. A projection past a limit ends the step early, to be measured.
+    /// Starts one after another.
     fn grow(&mut self, goal: usize) -> Result<Vec<Start>> {
         let settings = self.settings;
         (self.context.status)(&format!("ramping up to {goal} of {} sandboxes", settings.count));
         let mut starts = Vec::new();
-        while self.fleet.count() < goal && self.guard.admit(self.fleet.count() + 1).is_ok() {
+        while self.fleet.count() < goal {
             self.ask_guard()?;
             self.require_life(settings.settle + settings.observe + settings.collection_time())?;
             for start in self.fleet.start(1)? {
@@ -139,7 +141,7 @@ fn is_step(reading: &Reading, count: usize) -> bool {
 fn level(count: usize, ticks: &[Tick]) -> Option<Level> {
     Some(Level {
         count,
-        busy: ticks.last()?.share_since(ticks.first()?, Tick::busy)?,
+        busy: ticks.last()?.time.share_since(ticks.first()?.time, Ticks::busy)?,
         available: median(ticks.iter().map(|tick| tick.available as f64))?,
         tasks: median(ticks.iter().map(|tick| tick.tasks.into()))?,
     })
