@@ -23,6 +23,7 @@ pub mod report;
 pub mod run;
 pub mod runner;
 pub mod store;
+mod temporary;
 pub mod text;
 pub mod transcript;
 pub mod units;

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal};
 
 use super::client::{LONG_CALL, Tail};
 use super::network::{Network, debian_mirror};
-use crate::{caller, interrupt};
+use crate::{caller, interrupt, temporary};
 
 /// The suite of an image such as `debian:trixie-slim` or `debian:13`.
 pub fn suite_of(image: &str) -> Option<&str> {
@@ -25,12 +25,12 @@ pub fn suite_of(image: &str) -> Option<&str> {
     }
 }
 
-/// A tar file that has no name, so that no way of ending leaves it behind.
+/// As a temporary tar file.
 pub fn root_file_system(suite: &str, network: &Network) -> Result<File> {
     let program = which::which("mmdebstrap").context(
         "mmdebstrap is not installed; run `sudo apt-get install mmdebstrap debian-archive-keyring`",
     )?;
-    let (mut archive, mut log) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let (mut archive, mut log) = (temporary::file()?, temporary::file()?);
     let scratch = tempfile::Builder::new().prefix("bench-bootstrap-").tempdir()?;
     let mut command =
         if caller::is_root() { confined(&program, scratch.path()) } else { Command::new(program) };

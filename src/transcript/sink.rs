@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{Format, Skipped, Trace, TraceStep};
+use crate::temporary::{self, NO_ROOM};
 
 pub trait Sink {
     fn step(&mut self, step: TraceStep) -> Result<()>;
@@ -72,8 +73,6 @@ impl Sink for Spool {
     }
 }
 
-const NO_ROOM: &str = "cannot write a temporary file; set TMPDIR to a folder with room";
-
 struct Array {
     file: BufWriter<File>,
     separator: &'static str,
@@ -81,7 +80,7 @@ struct Array {
 
 impl Array {
     fn new() -> Result<Self> {
-        let file = BufWriter::new(tempfile::tempfile().context(NO_ROOM)?);
+        let file = BufWriter::new(temporary::file()?);
         Ok(Self { file, separator: "\n    " })
     }
 

@@ -2,28 +2,37 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use tar::{Builder, EntryType, Header};
-use tempfile::{NamedTempFile, TempPath};
 use walkdir::WalkDir;
 
 use super::owner::Owner;
+use crate::temporary::{self, NO_ROOM};
 
 pub(super) struct Archive {
     tar: Builder<BufWriter<File>>,
-    path: TempPath,
     owner: Owner,
+}
+
+/// A finished archive, in a file without a name.
+pub(super) struct Packed(File);
+
+impl Packed {
+    /// Each reader that opens it gets a position of its own.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
 }
 
 /// Places in the sandbox are absolute paths.
 impl Archive {
     pub fn new(owner: Owner) -> Result<Self> {
-        let (file, path) = NamedTempFile::with_prefix("bench-upload-")?.into_parts();
-        Ok(Self { tar: Builder::new(BufWriter::new(file)), path, owner })
+        Ok(Self { tar: Builder::new(BufWriter::new(temporary::file()?)), owner })
     }
 
     /// Its parents are left out: the engine makes those that the image lacks, and an entry would
@@ -50,16 +59,19 @@ impl Archive {
             let entry = entry?;
             let name = member(place).join(entry.path().strip_prefix(source)?);
             self.entry(entry.path(), &name).with_context(|| {
-                format!("cannot copy {} to {}", entry.path().display(), self.path.display())
+                format!(
+                    "cannot copy {} to {}",
+                    entry.path().display(),
+                    std::env::temp_dir().display()
+                )
             })?;
         }
         Ok(())
     }
 
-    pub fn finish(self) -> Result<TempPath> {
+    pub fn finish(self) -> Result<Packed> {
         let written = self.tar.into_inner().and_then(|file| Ok(file.into_inner()?));
-        written.with_context(|| format!("cannot write {}", self.path.display()))?;
-        Ok(self.path)
+        written.map(Packed).context(NO_ROOM)
     }
 
     fn entry(&mut self, source: &Path, name: &Path) -> io::Result<()> {
@@ -117,7 +129,9 @@ mod tests {
         let mut archive = Archive::new(Owner { uid: 7, gid: 8 }).unwrap();
         archive.folder("/a/b").unwrap();
         archive.tree(source.path(), "/a/b").unwrap();
-        let mut tar = tar::Archive::new(File::open(archive.finish().unwrap()).unwrap());
+        let packed = archive.finish().unwrap();
+        assert_eq!(packed.0.metadata().unwrap().nlink(), 0);
+        let mut tar = tar::Archive::new(File::open(packed.path()).unwrap());
 
         let describe = |entry: io::Result<tar::Entry<File>>| {
             let entry = entry.unwrap();

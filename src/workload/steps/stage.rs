@@ -1,11 +1,10 @@
-//! A work made ready for its containers: jobs and files, packed before any clock runs.
+//! A work made ready for its containers: jobs and files, packed while no clock runs.
 
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use tempfile::TempPath;
 
-use super::archive::Archive;
+use super::archive::{Archive, Packed};
 use super::owner::Owner;
 use super::variant::Variant;
 use super::watch;
@@ -26,7 +25,10 @@ pub(super) struct Staged {
     /// The folders that get a volume each.
     pub mounts: Vec<String>,
     /// What the volumes start with.
-    pub volume_files: Option<TempPath>,
+    pub volume_files: Option<Packed>,
+    /// What the first job's container needs: with it the jobs that are run there by exec.
+    pub upload: Packed,
+    pub owner: Owner,
     /// The only job, or else the one with the set-up.
     pub first: Part,
     /// A job per step, unless the first has them all.
@@ -41,8 +43,19 @@ pub(super) struct Part {
     pub tolerance: Tolerance,
     /// Where the job is in the sandbox.
     pub file: String,
-    /// What its container needs. An exec has none of its own.
-    pub upload: Option<TempPath>,
+}
+
+impl Part {
+    /// For a container of its own. Packed only when it is due, since each archive is an open file.
+    pub fn alone(&self, owner: Owner) -> Result<Packed> {
+        let mut archive = Archive::new(owner)?;
+        self.add_to(&mut archive)?;
+        archive.finish()
+    }
+
+    fn add_to(&self, archive: &mut Archive) -> Result<()> {
+        archive.file(&self.file, &wire::encode(&self.job))
+    }
 }
 
 impl Staged {
@@ -55,7 +68,7 @@ impl Staged {
         );
         let lasting = way == Way::ContainerPerCommand && work.carries != Carries::Nothing;
         let scratch = if lasting { LASTING_SCRATCH } else { SCRATCH };
-        let (mut first, mut rest) = parts(context, &work, way, scratch);
+        let (first, rest) = parts(context, &work, way, scratch);
 
         let mut folders = vec![work.workdir.clone()];
         folders.extend(lasting.then(|| scratch.to_owned()));
@@ -68,19 +81,13 @@ impl Staged {
         } else {
             (files, None, Vec::new())
         };
-        upload.file(&first.file, &wire::encode(&first.job))?;
-        for part in &mut rest {
-            if way == Way::ExecPerCommand {
-                upload.file(&part.file, &wire::encode(&part.job))?;
-            } else {
-                let mut own = Archive::new(owner)?;
-                own.file(&part.file, &wire::encode(&part.job))?;
-                part.upload = Some(own.finish()?);
-            }
+        first.add_to(&mut upload)?;
+        if way == Way::ExecPerCommand {
+            rest.iter().try_for_each(|part| part.add_to(&mut upload))?;
         }
-        first.upload = Some(upload.finish()?);
+        let upload = upload.finish()?;
         let concurrency = variant.concurrency.unwrap_or(1);
-        Ok(Self { way, concurrency, mounts, volume_files, first, rest })
+        Ok(Self { way, concurrency, mounts, volume_files, upload, owner, first, rest })
     }
 }
 
@@ -99,7 +106,6 @@ fn parts(context: &Context, work: &Work, way: Way, scratch: &str) -> (Part, Vec<
         names: work.names[steps].to_vec(),
         tolerance: work.tolerance,
         file: format!("/.bench/job-{number}"),
-        upload: None,
     };
     let count = work.steps.len();
     let shared = if way == Way::OneContainer { count } else { 0 };

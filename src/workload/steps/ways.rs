@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
+use super::archive::Packed;
 use super::clock::{Mark, Span, Tally};
 use super::disk::DiskWatch;
 use super::follow::{Follower, Marks};
@@ -53,7 +54,7 @@ struct Started<'a> {
 
 impl<'a> Site<'a> {
     fn one_container(&self, work: &Staged, tally: &mut Tally) -> Result<()> {
-        let (fixed, stepping) = self.whole_life(&work.first, tally)?;
+        let (fixed, stepping) = self.whole_life(&work.first, &work.upload, tally)?;
         tally.fixed.extend(fixed);
         tally.stepping.extend(stepping);
         Ok(())
@@ -61,7 +62,7 @@ impl<'a> Site<'a> {
 
     fn exec_per_command(&self, work: &Staged, tally: &mut Tally) -> Result<()> {
         let (engine, meter) = (self.context.engine, self.context.cpu);
-        let Started { container, startup, .. } = self.start(&work.first, tally)?;
+        let Started { container, startup, .. } = self.start(&work.first, &work.upload, tally)?;
         let never = AtomicBool::new(false);
         let mut last = Mark::opening(meter);
         for part in &work.rest {
@@ -83,10 +84,10 @@ impl<'a> Site<'a> {
 
     fn container_per_command(&self, work: &Staged, tally: &mut Tally) -> Result<()> {
         if !work.first.job.setup.is_empty() {
-            self.whole_life(&work.first, tally)?;
+            self.whole_life(&work.first, &work.upload, tally)?;
         }
         for part in &work.rest {
-            let (fixed, stepping) = self.whole_life(part, tally)?;
+            let (fixed, stepping) = self.whole_life(part, &part.alone(work.owner)?, tally)?;
             tally.charge_last(fixed.wall + stepping.wall);
             tally.stepping.extend(fixed + stepping);
         }
@@ -98,14 +99,14 @@ impl<'a> Site<'a> {
     fn fill_volumes(&self, work: &Staged) -> Result<()> {
         let Some(files) = &work.volume_files else { return Ok(()) };
         let carrier = self.context.create(&self.spec(&work.first))?;
-        self.context.engine.upload(&carrier.id, files)?;
+        self.context.engine.upload(&carrier.id, &files.path())?;
         carrier.remove()
     }
 
     /// Runs a job in a container of its own. Gives the fixed cost, and that of the steps.
-    fn whole_life(&self, part: &Part, tally: &mut Tally) -> Result<(Span, Span)> {
+    fn whole_life(&self, part: &Part, upload: &Packed, tally: &mut Tally) -> Result<(Span, Span)> {
         let (engine, meter) = (self.context.engine, self.context.cpu);
-        let Started { container, startup, marks } = self.start(part, tally)?;
+        let Started { container, startup, marks } = self.start(part, upload, tally)?;
         let exit_code =
             engine.wait(&container.id, self.context.protocol.schedule.engine_timeout)?;
         let exit = marks.end.until_now(meter);
@@ -120,12 +121,10 @@ impl<'a> Site<'a> {
         Ok((startup + exit + removal, marks.begin.until(&marks.finish)))
     }
 
-    fn start(&self, part: &Part, tally: &mut Tally) -> Result<Started<'a>> {
+    fn start(&self, part: &Part, upload: &Packed, tally: &mut Tally) -> Result<Started<'a>> {
         let (engine, meter, spec) = (self.context.engine, self.context.cpu, self.spec(part));
         let (container, creation) = Span::of(meter, || self.context.create(&spec))?;
-        if let Some(archive) = &part.upload {
-            engine.upload(&container.id, archive)?;
-        }
+        engine.upload(&container.id, &upload.path())?;
         self.disk.check("the copy of the files")?;
         let refused = AtomicBool::new(false);
         let mut follower = self.follower(&container, part, engine.attach(&container.id)?, &refused);
