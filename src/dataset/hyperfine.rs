@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 
@@ -12,10 +12,11 @@ use crate::store::{FailureKind, Labels};
 use crate::units::Unit;
 
 #[derive(Deserialize)]
-struct Export {
-    results: Vec<Benchmark>,
+struct Export<T> {
+    results: Vec<T>,
 }
 
+/// As hyperfine 1 writes it.
 #[derive(Deserialize)]
 struct Benchmark {
     /// What `--command-name` gave, or else the command.
@@ -27,9 +28,69 @@ struct Benchmark {
     parameters: BTreeMap<String, String>,
 }
 
+/// As hyperfine 2 writes it.
+#[derive(Deserialize)]
+struct Schema2 {
+    command: String,
+    name: Option<String>,
+    measurements: Vec<Measurement>,
+    #[serde(default)]
+    parameters: BTreeMap<String, Parameter>,
+}
+
+/// Its CPU and memory are not read: of `docker run` they are the client's, not the sandbox's.
+#[derive(Deserialize)]
+struct Measurement {
+    time_wall_clock: Time,
+    exit_code: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "unit", content = "value", rename_all = "lowercase")]
+enum Time {
+    Second(f64),
+}
+
+#[derive(Deserialize)]
+struct Parameter {
+    value: String,
+}
+
+impl From<Schema2> for Benchmark {
+    fn from(Schema2 { command, name, measurements, parameters }: Schema2) -> Self {
+        let run =
+            |Measurement { time_wall_clock: Time::Second(time), exit_code }| (time, exit_code);
+        let (times, exit_codes) = measurements.into_iter().map(run).unzip();
+        Self {
+            command: name.unwrap_or(command),
+            times,
+            exit_codes: Some(exit_codes),
+            parameters: parameters.into_iter().map(|(key, given)| (key, given.value)).collect(),
+        }
+    }
+}
+
+fn benchmarks(content: &str) -> Result<Vec<Benchmark>> {
+    const FOREIGN: &str = "it is not what hyperfine's --export-json writes";
+    #[derive(Deserialize)]
+    struct Version {
+        schema_version: Option<u32>,
+    }
+    match serde_json::from_str::<Version>(content).context(FOREIGN)?.schema_version {
+        None => Ok(serde_json::from_str::<Export<_>>(content).context(FOREIGN)?.results),
+        Some(2) => {
+            let export: Export<Schema2> = serde_json::from_str(content).context(FOREIGN)?;
+            Ok(export.results.into_iter().map(Benchmark::from).collect())
+        }
+        Some(other) => bail!(
+            "it has hyperfine's schema {other}, and this bench reads those of hyperfine 1 and 2; \
+             upgrade bench"
+        ),
+    }
+}
+
 pub fn read(content: &str) -> Result<Dataset> {
-    let Export { results } =
-        serde_json::from_str(content).context("it is not what hyperfine's --export-json writes")?;
+    let results = benchmarks(content)?;
     let subject = Subject {
         workload: WORKLOAD.to_owned(),
         metric: "host_time".to_owned(),

@@ -2,7 +2,7 @@
 
 use sandbox_bench::store::{Failure, FailureKind, Outcome};
 use sandbox_bench::units::Unit;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::html::study;
 use crate::support::{Ran, assert_has, bench, exits, fixture};
@@ -105,6 +105,39 @@ fn hyperfines_failed_runs_are_left_out_and_counted() {
     let flaky = &report["comparisons"][1];
     assert_eq!((&flaky["n"], &flaky["failed"]), (&6.into(), &2.into()));
     assert_eq!((&flaky["unit"], &flaky["verdict"]), (&"seconds".into(), &"slower".into()));
+}
+
+#[test]
+fn the_export_of_hyperfine_2_is_read_by_its_names_and_only_for_wall_time() {
+    let export = std::fs::read_to_string(fixture("analyze/hyperfine-2.json")).unwrap();
+    let found = analyze(0, &export, &["--baseline", "short"]).json()["comparisons"].take();
+    let [long, flaky] = &found.as_array().unwrap()[..] else { panic!("{found}") };
+    let theirs = &serde_json::from_str::<Value>(&export).unwrap()["results"][1]["summary"];
+    let gap =
+        long["median"].as_f64().unwrap() - theirs["time_wall_clock"]["median"].as_f64().unwrap();
+    assert!(gap.abs() < 1e-12, "{gap}");
+    assert_eq!((&long["runtime"], &long["verdict"]), (&"long".into(), &"slower".into()));
+    assert_eq!((&flaky["n"], &flaky["failed"]), (&4.into(), &1.into()));
+
+    assert_has(&refusal(&export.replacen("second", "minute", 1)), "expected `second` at line");
+    let newer = export.replace("\"schema_version\": 2", "\"schema_version\": 3");
+    assert_has(&refusal(&newer), "hyperfine's schema 3");
+}
+
+#[test]
+fn hyperfine_2s_benchmarks_of_one_name_are_told_apart_by_their_parameters() {
+    let result = |n, code| {
+        let time = json!({"value": n, "unit": "second"});
+        json!({
+            "command": "runc",
+            "parameters": {"n": {"value": format!("{n}")}},
+            "measurements": [{"time_wall_clock": time, "exit_code": code}],
+        })
+    };
+    let export = json!({"schema_version": 2, "results": [result(1, Some(0)), result(2, None)]});
+    let found = analyze(0, export.to_string(), &["--baseline", "runc (n=1)"]).json();
+    let found = &found["comparisons"][0];
+    assert_eq!((&found["runtime"], &found["failed"]), (&"runc (n=2)".into(), &1.into()));
 }
 
 #[test]
