@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::output;
 use super::progress::Display;
-use crate::engine::{Choice, Docker, Engine, Session, State};
+use crate::engine::{Choice, ContainerState, Docker, Engine, Session, State};
 use crate::protocol::{Arm, Protocol};
 use crate::run::Rig;
 
@@ -49,9 +49,33 @@ impl EngineArg {
         probe(announce(Session::open(Choice::Private, arms, state, deadline)?.because(reason)))
     }
 
-    /// An engine to look at, even while a run is using it.
-    pub fn visit(self) -> Result<Docker> {
-        Session::visit(self.engine, &State::open()?, default_deadline()?)
+    /// For looking at containers, even while a run is using them.
+    pub fn finder(self) -> Finder {
+        Finder { choice: self.engine, system: None }
+    }
+}
+
+pub struct Finder {
+    choice: Choice,
+    /// Kept for the next name. A private engine is not: it ends with its run.
+    system: Option<Docker>,
+}
+
+impl Finder {
+    /// The container, and whether it is on this machine. `auto` also looks in a run's own engine.
+    pub fn find(&mut self, name: &str) -> Result<(ContainerState, bool)> {
+        let visit = |choice| Session::visit(choice, &State::open()?, default_deadline()?);
+        let inspect = |docker: &Docker| Ok((docker.inspect(name)?, docker.facts().local));
+        let private = || inspect(&visit(Choice::Private)?);
+        let mut system = || match &self.system {
+            Some(docker) => inspect(docker),
+            None => inspect(self.system.insert(visit(Choice::System)?)),
+        };
+        match self.choice {
+            Choice::System => system(),
+            Choice::Private => private(),
+            Choice::Auto => system().or_else(|error| private().map_err(|_| error)),
+        }
     }
 }
 

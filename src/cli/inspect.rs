@@ -7,7 +7,6 @@ use anyhow::{Result, bail, ensure};
 
 use super::engine::EngineArg;
 use super::output;
-use crate::engine::{Choice, Engine};
 use crate::host::{self, Attribution, Part, Process, Snapshot};
 use crate::protocol::Protocol;
 use crate::report::{Block, Document, Section, Table, terminal};
@@ -69,15 +68,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn take(engine: EngineArg, name: &str) -> Result<Snapshot> {
-    let find = |engine: EngineArg| {
-        let docker = engine.visit()?;
-        Ok((docker.inspect(name)?, docker.facts().local))
-    };
-    let (container, local) = find(engine).or_else(|error: anyhow::Error| match engine.engine {
-        // It may belong to a run that is going on.
-        Choice::Auto => find(EngineArg { engine: Choice::Private }).map_err(|_| error),
-        _ => Err(error),
-    })?;
+    let (container, local) = engine.finder().find(name)?;
     ensure!(local, "{name} does not run on this machine; run bench where the engine is");
     ensure!(container.running, "{name} is not running, so it has no processes to inspect");
     Ok(Snapshot::take(&container))
@@ -133,12 +124,11 @@ fn tree(processes: &[Process]) -> Table {
             0 => String::new(),
             depth => format!("{}└─", "\u{a0}\u{a0}".repeat(depth - 1)),
         };
-        let mut words = process.cmdline.iter().map(String::as_str);
-        let program = words.next().and_then(|path| path.rsplit('/').next());
+        let arguments = process.cmdline.get(1..).unwrap_or_default().join(" ");
         table.rows.push(vec![
             format!("{branch}{}\u{a0}{}", process.pid, process.role),
             if process.counted { size(process.pss).replace(' ', "\u{a0}") } else { "-".into() },
-            shorten(&program.into_iter().chain(words).collect::<Vec<_>>().join(" "), 26),
+            shorten(&format!("{} {arguments}", process.program()), 26),
             process.reasons.join("; "),
         ]);
     }

@@ -7,9 +7,8 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::engine::EngineArg;
+use super::engine::{EngineArg, Finder};
 use super::output;
-use crate::engine::{Docker, Engine};
 use crate::gvisor::{self, Collector, Found, Id, Method, Row, Target, render};
 use crate::interrupt;
 use crate::text::count;
@@ -64,7 +63,7 @@ fn duration(text: &str) -> Result<Duration> {
 pub fn run(args: Args) -> Result<()> {
     interrupt::catch()?;
     let collector = Collector::new(args.collector, args.timeout, args.runsc.clone());
-    let mut engine = None;
+    let mut finder = args.engine.finder();
     let mut reported = Vec::new();
     loop {
         let began = Instant::now();
@@ -75,7 +74,7 @@ pub fn run(args: Args) -> Result<()> {
         let rows = if args.containers.is_empty() {
             collector.sweep_running(&found.targets, args.at_once.into())
         } else {
-            sweep_named(&args, &collector, &found, &mut engine)
+            sweep_named(&args, &collector, &found, &mut finder)
         };
         interrupt::check()?;
         let text = match args.format {
@@ -134,19 +133,8 @@ fn trouble(row: &Row) -> Option<String> {
 }
 
 /// Names are looked up in every sweep, because a name may pass to another container.
-fn sweep_named(
-    args: &Args,
-    collector: &Collector,
-    found: &Found,
-    engine: &mut Option<Docker>,
-) -> Vec<Row> {
-    let mut inspect = |word: &Id| {
-        let docker = match engine {
-            Some(docker) => docker,
-            None => engine.insert(args.engine.visit()?),
-        };
-        docker.inspect(word.as_str())
-    };
+fn sweep_named(args: &Args, collector: &Collector, found: &Found, finder: &mut Finder) -> Vec<Row> {
+    let mut inspect = |word: &Id| Ok(finder.find(word.as_str())?.0);
     let resolved = args.containers.iter().map(|word| (word, found.resolve(word, &mut inspect)));
     // Two words for one container would make two series of one name.
     let resolved: Vec<(&Id, Result<&Target>)> = resolved

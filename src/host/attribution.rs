@@ -59,6 +59,13 @@ pub enum Role {
     Bystander,
 }
 
+impl Process {
+    /// Without its folder. Empty where it has no command line.
+    pub fn program(&self) -> &str {
+        super::helper::program(&self.cmdline)
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())

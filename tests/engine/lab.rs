@@ -17,7 +17,7 @@ use crate::support::{self, Ran, exits};
 /// Busybox and nothing else.
 pub const IMAGE: &str = "bench-test:tiny";
 
-const DEADLINE: Duration = Duration::from_secs(120);
+pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// The last two are registered, and cannot start.
 pub const ARMS: &str = r#"
@@ -53,21 +53,24 @@ path = "false"
 optional = true
 "#;
 
-static SESSION: Mutex<Option<(CpuMeter, Session, Lock)>> = Mutex::new(None);
-
-static ADDRESS: LazyLock<String> = LazyLock::new(|| {
+pub fn arms() -> Vec<Arm> {
     #[derive(serde::Deserialize)]
     struct Arms {
         arms: Vec<Arm>,
     }
+    toml::from_str::<Arms>(ARMS).unwrap().arms
+}
+
+static SESSION: Mutex<Option<(CpuMeter, Session, Lock)>> = Mutex::new(None);
+
+static ADDRESS: LazyLock<String> = LazyLock::new(|| {
     extern "C" fn stop() {
         // On a thread of its own: this one's thread-local values are gone by now.
         std::thread::spawn(|| drop(SESSION.lock().unwrap().take())).join().unwrap();
     }
     let state = State::at(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("lab")).unwrap();
     let lock = state.lock("the engine tests").unwrap();
-    let arms = toml::from_str::<Arms>(ARMS).unwrap().arms;
-    let session = Session::open(Choice::Private, &arms, &state, DEADLINE)
+    let session = Session::open(Choice::Private, &arms(), &state, DEADLINE)
         .expect("these tests need root and Docker");
     let address = session.docker.address().to_owned();
     let found = session.runtimes.values().all(Result::is_ok);

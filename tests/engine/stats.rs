@@ -7,6 +7,7 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
+use sandbox_bench::engine::{Choice, Session};
 use sandbox_bench::gvisor::{self, Collector, Method, Target};
 use serde_json::Value;
 
@@ -103,6 +104,21 @@ fn the_direct_collector_agrees_with_the_subprocess_and_starts_none() {
     assert!(figures("cpu_ns")[0] > 0 && figures("cpu_ns").is_sorted(), "{:?}", figures("cpu_ns"));
     let [_, direct, after] = figures("memory_bytes");
     assert!(direct > 0 && direct.abs_diff(after) <= after / 20, "{direct} against {after}");
+}
+
+#[test]
+fn a_name_is_also_looked_up_in_the_private_engine_of_a_run() {
+    let lab = Lab::new("");
+    let session =
+        Session::open(Choice::Private, &lab::arms(), &lab.state(), lab::DEADLINE).unwrap();
+    let docker = |args: &[&str]| lab::docker_at(session.docker.address(), args);
+    let image = sandbox_bench::image::probe(&session.docker).unwrap();
+    let run = ["run", "-d", "--name=of-a-run", "--network=none", "--runtime=runsc-ptrace", &image];
+    let id = exits(0, docker(&run).args(sandbox_bench::runner::command(&["sleep", "300"]))).stdout;
+    let ask = ["stats", "of-a-run", "--format", "json", "--timeout", "60s"];
+    assert_eq!(exits(0, &mut lab.bench(&ask)).json()[0]["id"], id.trim());
+    exits(1, lab.bench(&ask).args(["--engine", "system"]));
+    exits(0, &mut docker(&["rm", "--force", "of-a-run"]));
 }
 
 #[test]

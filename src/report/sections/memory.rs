@@ -46,8 +46,7 @@ fn processes(arms: &[&TypicalMemory]) -> Table {
     let mut table = Table::new(&["Runtime", "Role", "Program", ">Processes", ">PSS", "Reason"]);
     for TypicalMemory { runtime, attribution, .. } in arms {
         let key = |process: &Process| {
-            let program = process.cmdline.first().and_then(|path| path.rsplit('/').next());
-            let program = shorten(program.unwrap_or_default(), 40);
+            let program = shorten(process.program(), 40);
             (!process.counted, process.role, program, process.reasons.join("; "))
         };
         let sorted = attribution.processes.iter().sorted_by_key(|process| key(process));
