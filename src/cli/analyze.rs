@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::output;
 use crate::dataset::{Dataset, Decimal};
-use crate::protocol::Source;
+use crate::protocol::{Protocol, Source};
 use crate::report::{Format, dataset};
 
 #[derive(clap::Args)]
@@ -31,12 +31,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let source =
-        args.protocol.as_deref().map_or_else(|| Source::shipped("default"), Source::open)?;
+    let own = args.protocol.as_deref().map(Source::file);
+    output::spare(own.iter().chain([&args.file]), args.output.as_deref())?;
+    let protocol = match own {
+        Some(file) => Source::open(&file)?.protocol,
+        None => Protocol::shipped_default()?,
+    };
     let data = Dataset::open(&args.file, args.decimal)?;
     data.notes.iter().for_each(|note| output::warn(note));
     let groups = data.groups(&args.baseline).with_context(|| args.file.display().to_string())?;
-    let report = dataset::Report::new(&data, groups, &source.protocol);
+    let report = dataset::Report::new(&data, groups, &protocol);
     match (args.format, args.output.as_deref()) {
         (Format::Markdown, Some(file)) => super::report::write_markdown(&report.document(), file),
         (format, file) => output::result(report.render(format)?, file),

@@ -12,7 +12,7 @@ use crate::redact;
 use crate::report::change::Report;
 use crate::report::sections::plots::PHASES;
 use crate::report::{markdown, terminal};
-use crate::store::Run;
+use crate::store::{Folder, Run};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,6 +47,8 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let records = Folder::records(&args.old).chain(Folder::records(&args.new));
+    output::spare(records, args.output.as_deref())?;
     let (mut old, mut new) = (Run::open(&args.old)?, Run::open(&args.new)?);
     // Or every redacted field would be listed as a difference, beside its text.
     if old.manifest.redacted != new.manifest.redacted {

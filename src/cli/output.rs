@@ -1,13 +1,29 @@
 //! Results go to standard output or a file; everything else goes to standard error.
 
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use console::style;
 
+use super::WrongUsage;
 use crate::text::printable;
+
+/// Refuses a `-o` that names one of the command's own inputs, under whatever name.
+pub fn spare(inputs: impl IntoIterator<Item: AsRef<Path>>, file: Option<&Path>) -> Result<()> {
+    let identity = |path: &Path| {
+        path.metadata().ok().filter(|found| found.is_file()).map(|file| (file.dev(), file.ino()))
+    };
+    let Some(target) = file.and_then(identity) else { return Ok(()) };
+    match inputs.into_iter().find(|input| identity(input.as_ref()) == Some(target)) {
+        None => Ok(()),
+        Some(input) => {
+            let input = input.as_ref().display();
+            bail!(WrongUsage(format!("-o would overwrite {input} itself; name another file")))
+        }
+    }
+}
 
 /// Writes bytes as they are. A file is replaced atomically.
 pub fn result(content: impl AsRef<[u8]>, file: Option<&Path>) -> Result<()> {

@@ -1,9 +1,10 @@
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+//! `bench replay`.
+
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{WrongUsage, output};
+use super::output;
 use crate::text::count;
 use crate::transcript::{self, Format, Spool, Summary};
 
@@ -30,10 +31,7 @@ enum Command {
 
 pub fn run(args: Args) -> Result<()> {
     let Command::Import { file, output: target, format } = args.command;
-    ensure!(
-        !target.as_deref().is_some_and(|target| is_same_file(&file, target)),
-        WrongUsage(format!("-o would overwrite {} itself; name another file", file.display()))
-    );
+    output::spare([&file], target.as_deref())?;
     let mut spool = Spool::new()?;
     let summary = transcript::import(&file, format, &mut spool)?;
     ensure!(
@@ -46,13 +44,6 @@ pub fn run(args: Args) -> Result<()> {
     output::stream(spool.into_json(&summary.header)?, target.as_deref())?;
     summarise(&summary);
     Ok(())
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| {
-        path.metadata().ok().filter(|found| found.is_file()).map(|file| (file.dev(), file.ino()))
-    };
-    identity(one).is_some_and(|one| identity(other) == Some(one))
 }
 
 fn summarise(summary: &Summary) {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::output;
 use crate::analysis::analyse;
 use crate::report::{self, Document, Format, markdown, sections};
-use crate::store::{self, Run};
+use crate::store::{self, Folder, Run};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let run = Run::open(&args.folder.map_or_else(store::newest, Ok)?)?;
+    let folder = args.folder.map_or_else(store::newest, Ok)?;
+    output::spare(Folder::records(&folder), args.output.as_deref())?;
+    let run = Run::open(&folder)?;
     match (args.format, args.output.as_deref()) {
         (Format::Markdown, Some(file)) => {
             write_markdown(&sections::document(&run, &analyse(&run)), file)

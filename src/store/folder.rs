@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::{Event, EventKind, FORMAT, Manifest, Run, Sample, lines};
 use crate::transcript::{self, Trace};
@@ -21,6 +22,7 @@ const MANIFEST: &str = "manifest.json";
 const SAMPLES: &str = "samples.jsonl";
 const EVENTS: &str = "events.jsonl";
 const TRACES: &str = "traces";
+const PROTOCOL: &str = "protocol";
 
 const MANIFEST_LIMIT: ByteSize = ByteSize::mib(64);
 
@@ -37,9 +39,42 @@ impl Folder {
             !path.join(MANIFEST).exists(),
             "{shown} holds a run, which is never overwritten; name another folder, or continue it with `bench run --resume {shown}`"
         );
-        let unused = !path.exists() || fs_err::read_dir(path)?.next().is_none();
-        ensure!(unused, "{shown} is not empty; name a new folder");
+        Self::check_empty(path)
+    }
+
+    pub fn check_empty(path: &Path) -> Result<()> {
+        let empty = !path.exists() || fs_err::read_dir(path)?.next().is_none();
+        let shown = text::quoted(&path.to_string_lossy());
+        ensure!(empty, "{shown} is not empty, and nothing is ever overwritten; name a new folder");
         Ok(())
+    }
+
+    /// Byte for byte, and a link as a link.
+    pub fn copy(from: &Path, to: &Path) -> Result<()> {
+        // Listed first, so that a copy inside the run's folder does not copy itself.
+        let mut entries =
+            WalkDir::new(from).min_depth(1).into_iter().collect::<Result<Vec<_>, _>>()?;
+        // The manifest comes last: a folder that has one is whole.
+        entries.sort_by_key(|entry| entry.path() == from.join(MANIFEST));
+        fs_err::create_dir_all(to)?;
+        for entry in entries {
+            let (kind, target) = (entry.file_type(), to.join(entry.path().strip_prefix(from)?));
+            if kind.is_dir() {
+                fs_err::create_dir(target)?;
+            } else if kind.is_symlink() {
+                fs_err::os::unix::fs::symlink(fs_err::read_link(entry.path())?, target)?;
+            } else {
+                ensure!(kind.is_file(), "{} is not a file; move it away", entry.path().display());
+                fs_err::copy(entry.path(), target)?;
+            }
+        }
+        caller::give(to)
+    }
+
+    /// Every file that a report reads, or that proves the run: not the reports beside them.
+    pub fn records(path: &Path) -> impl Iterator<Item = PathBuf> {
+        let places = [MANIFEST, SAMPLES, EVENTS, TRACES, PROTOCOL].map(|name| path.join(name));
+        places.into_iter().flat_map(WalkDir::new).flatten().map(walkdir::DirEntry::into_path)
     }
 
     /// `fill` adds further files. The manifest comes last: a folder that has one is whole.
@@ -78,7 +113,7 @@ impl Folder {
 
     /// Where a run keeps its copy of the protocol, the ledger and the files that they refer to.
     pub fn protocol_in(path: &Path) -> PathBuf {
-        path.join("protocol")
+        path.join(PROTOCOL)
     }
 
     pub fn append(&self, samples: &[Sample]) -> Result<()> {
@@ -131,8 +166,7 @@ impl Manifest {
             "{} has format {format}, and this bench reads format {FORMAT}; upgrade bench",
             path.display()
         );
-        let manifest: Self = serde_json::from_str(&text).with_context(damaged)?;
-        Ok(manifest)
+        serde_json::from_str(&text).with_context(damaged)
     }
 }
 

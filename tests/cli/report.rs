@@ -246,3 +246,25 @@ fn a_folder_that_holds_no_run_is_named() {
     assert_has(&exits(1, &mut bench(folder.path(), &["report", "json", "nope"])).stderr, "nope");
     assert_has(&exits(1, &mut bench(folder.path(), &["report", "json"])).stderr, "results");
 }
+
+#[test]
+fn no_command_writes_its_output_over_its_own_input() {
+    let folder = tempfile::tempdir().unwrap();
+    small_run("runsc").save(&folder.path().join("run")).unwrap();
+    let bench = |line: &str| bench(folder.path(), &line.split(' ').collect::<Vec<_>>());
+    // A report that stands in the run's folder may be written again.
+    for _ in 0..2 {
+        exits(0, &mut bench("report csv run -o run/all.csv"));
+    }
+    std::os::unix::fs::symlink("run/samples.jsonl", folder.path().join("link")).unwrap();
+    for (line, input) in [
+        ("report json run -o run/manifest.json", "run/manifest.json"),
+        ("report markdown run -o link", "run/samples.jsonl"),
+        ("compare run run -o ./run/events.jsonl", "run/events.jsonl"),
+        ("analyze run/all.csv --baseline runc --format csv -o run/all.csv", "run/all.csv"),
+    ] {
+        let before = std::fs::read(folder.path().join(input)).unwrap();
+        assert_has(&exits(2, &mut bench(line)).stderr, &format!("-o would overwrite {input}"));
+        assert_eq!(std::fs::read(folder.path().join(input)).unwrap(), before);
+    }
+}
