@@ -58,6 +58,12 @@ pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| printable(word), Into::into)
 }
 
+/// With one full stop at its end.
+pub fn sentence(text: &str) -> String {
+    let text = text.trim_end();
+    if text.ends_with(['.', '?', '!']) { text.to_owned() } else { format!("{text}.") }
+}
+
 /// `1 round`, `2 rounds`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

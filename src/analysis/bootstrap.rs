@@ -3,9 +3,9 @@
 
 use itertools::Itertools;
 
-use super::order::{between, sorted};
+use super::order::{between, percentile_interval, sorted};
 use super::{Point, Series};
-use crate::protocol::Resample;
+use crate::protocol::{Resample, Statistics};
 use crate::random::Random;
 
 /// How often a place was drawn. A byte keeps a long tally in the CPU's cache, and the chance that
@@ -45,6 +45,22 @@ pub fn resample(
     } else {
         draw_samples(arm, baseline, count, random)
     }
+}
+
+/// The interval of what `of` makes of the two medians, from a fresh generator. `None` with too few
+/// samples, or where it has no end.
+pub fn interval(
+    arm: &Series,
+    baseline: &Series,
+    rules: &Statistics,
+    of: fn(Medians) -> f64,
+) -> Option<(f64, f64)> {
+    if arm.points.len().min(baseline.points.len()) < rules.min_samples {
+        return None;
+    }
+    let draws =
+        resample(arm, baseline, rules.resample, rules.resamples, &mut Random::new(rules.seed));
+    percentile_interval(draws.into_iter().map(of).collect(), rules.confidence)
 }
 
 fn draw_samples(arm: &Series, baseline: &Series, count: u32, random: &mut Random) -> Vec<Medians> {

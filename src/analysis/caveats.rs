@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Analysis, Comparison, Group, Medians, Series, Warning, WarningKind};
-use super::{percentile_interval, resample};
-use crate::protocol::{Kind, Protocol, Resample};
-use crate::random::Random;
+use super::{Analysis, Comparison, Group, Medians, Series, Warning, WarningKind, interval};
+use crate::protocol::{Kind, Protocol};
 use crate::store::Manifest;
 use crate::units::Unit;
 
@@ -79,18 +77,12 @@ pub(super) fn drift(analysis: &Analysis, group: &Group, protocol: &Protocol) -> 
         early.extend(scaled(0..third));
         late.extend(scaled(count - third..count));
     }
-    if early.len() < rules.min_samples {
-        return None;
-    }
     let (early, late) = (Series::new("early", early), Series::new("late", late));
     let change = late.median()? / early.median()? - 1.0;
     if change.abs() <= protocol.warnings.drift {
         return None;
     }
-    let random = &mut Random::new(rules.seed);
-    let draws = resample(&late, &early, Resample::Samples, rules.resamples, random);
-    let ratios = draws.into_iter().map(Medians::ratio).collect();
-    let (low, high) = percentile_interval(ratios, rules.confidence)?;
+    let (low, high) = interval(&late, &early, rules, Medians::ratio)?;
     (low > 1.0 || high < 1.0).then(|| {
         WarningKind::Drift.says(format!(
             "The host drifted: {} of {} {} by {} from the first third of the rounds to the last. \

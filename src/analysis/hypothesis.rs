@@ -83,8 +83,7 @@ fn is_partial(manifest: &Manifest, all: &[Comparison]) -> bool {
     let absent = |name: &String| !all.iter().any(|comparison| comparison.workload == *name);
     let mut compared =
         manifest.protocol.workloads.iter().filter(|w| !matches!(w.kind, Kind::Density(_)));
-    compared.any(|workload| absent(&workload.name))
-        || manifest.deviations.iter().any(|deviation| deviation.starts_with("--workloads left out"))
+    compared.any(|workload| absent(&workload.name)) || manifest.leaves_out_workloads()
 }
 
 fn all_of(standings: &[Standing]) -> Standing {

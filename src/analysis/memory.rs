@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Analysis, Group, Warning, WarningKind, counts};
+use super::{Analysis, Comparison, Group, Verdict, Warning, WarningKind, counts};
 use crate::host::Attribution;
 use crate::store::{Labels, Sample};
 use crate::units::Unit;
@@ -43,6 +43,27 @@ pub(super) fn typical(groups: &[Group], samples: &[Sample]) -> Vec<TypicalMemory
         }
     }
     found
+}
+
+/// Warns on each verdict on `pss` that the one on `footprint` does not bear out. A loaded gVisor
+/// sandbox can have less PSS than runc while it costs the host more.
+pub fn mark_misleading_pss(comparisons: &mut [Comparison]) {
+    let footprints = comparisons.iter().filter(|c| c.metric == "footprint").cloned().collect_vec();
+    let is_decided = |c: &Comparison| c.verdict.differs() || c.verdict == Verdict::Comparable;
+    for pss in comparisons.iter_mut().filter(|c| c.metric == "pss" && !c.control && is_decided(c)) {
+        let twin = footprints.iter().find(|other| {
+            (&other.workload, &other.labels, &other.runtime)
+                == (&pss.workload, &pss.labels, &pss.runtime)
+        });
+        if let Some(footprint) = twin.filter(|footprint| footprint.verdict != pss.verdict) {
+            pss.warnings.push(WarningKind::MemoryGap.says(format!(
+                "PSS misleads here. By the footprint, which is what the host pays, the verdict on \
+                 {} is \"{}\".",
+                pss.runtime,
+                footprint.word_for(footprint.verdict)
+            )));
+        }
+    }
 }
 
 /// A warning for each variant in which an arm's `pss` and `footprint` are over `limit` times apart.

@@ -21,7 +21,7 @@ mod tests;
 mod verdict;
 mod warning;
 
-pub use bootstrap::{Medians, resample};
+pub use bootstrap::{Medians, interval, resample};
 pub use caveats::mark_control;
 pub use comparison::{Comparison, margin};
 pub use counting::{STEP_PREFIX, counts};
@@ -29,7 +29,7 @@ pub use differences::differences;
 pub use host::host_warnings;
 pub use hypothesis::{ArmJudgement, Judgement, Standing};
 pub use losses::{Failures, Unmeasured};
-pub use memory::TypicalMemory;
+pub use memory::{TypicalMemory, mark_misleading_pss};
 pub use order::{median, percentile_interval, quantile};
 pub use series::{Group, Point, Series, Subject, label_words, variant_name};
 pub use verdict::{Estimate, Outlook, Rule, Verdict};
@@ -70,6 +70,7 @@ pub fn analyse(run: &Run) -> Analysis {
         mark_control(&mut analysis.comparisons, control);
     }
     caveats::mark_start_delays(&mut analysis.comparisons, manifest);
+    mark_misleading_pss(&mut analysis.comparisons);
     let judge = |claim| hypothesis::judge(claim, manifest, &analysis);
     analysis.hypotheses = protocol.hypotheses.iter().map(judge).collect();
     analysis.failures = losses::failures(&analysis.samples);

@@ -31,6 +31,7 @@ pub enum WarningKind {
     UnequalCpus,
     OldRelease,
     Unverified,
+    // On either.
     MemoryGap,
 }
 

@@ -80,7 +80,7 @@ impl Report<'_> {
                     && entry.workload.as_ref().is_none_or(|name| *name == c.subject.workload)
             };
             if self.changes.iter().any(was_there) {
-                let what = [&entry.runtime, &entry.workload].into_iter().flatten().join(" in ");
+                let what = entry.what();
                 warnings.push(format!("The new run did not measure {what}: {}", entry.reason));
             }
         }

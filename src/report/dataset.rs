@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::csv::cell;
 use super::sections::{comparison_blocks, plots};
 use super::{Block, Document, Format, Section, html, json, markdown, terminal, words};
-use crate::analysis::{Comparison, Group, mark_control};
+use crate::analysis::{Comparison, Group, mark_control, mark_misleading_pss};
 use crate::dataset::Dataset;
 use crate::protocol::{Protocol, Statistics};
 
@@ -24,6 +24,7 @@ impl<'a> Report<'a> {
         if let Some(control) = &protocol.control {
             mark_control(&mut comparisons, control);
         }
+        mark_misleading_pss(&mut comparisons);
         Self { data, groups, comparisons, rules }
     }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use crate::analysis::{Comparison, STEP_PREFIX};
 pub use crate::analysis::{label_words as labels, variant_name as variant};
 use crate::protocol::Statistics;
+pub use crate::text::sentence;
 use crate::units::Unit;
 
 /// Stands for a figure that is not known.
@@ -104,12 +105,6 @@ pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
             format!("{} and {}", rest.iter().map(AsRef::as_ref).join(", "), last.as_ref())
         }
     }
-}
-
-/// With one full stop at its end.
-pub fn sentence(text: &str) -> String {
-    let text = text.trim_end();
-    if text.ends_with(['.', '?', '!']) { text.to_owned() } else { format!("{text}.") }
 }
 
 /// `2026-01-01 00:00 UTC`.

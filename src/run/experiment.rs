@@ -156,6 +156,20 @@ mod tests {
     }
 
     #[test]
+    fn a_manifest_knows_that_workloads_were_left_out() {
+        let leaves_out = |workloads: &str| {
+            let workloads = workloads.split(',').map(Into::into).collect();
+            let overrides = Overrides { workloads, ..Default::default() };
+            let experiment =
+                Experiment::new(Source::shipped("quick").unwrap(), &overrides).unwrap();
+            let mut manifest = crate::analysis::synthetic::run(&[]).manifest;
+            manifest.deviations = experiment.deviations;
+            manifest.leaves_out_workloads()
+        };
+        assert_eq!([leaves_out("startup"), leaves_out("")], [true, false]);
+    }
+
+    #[test]
     fn an_unknown_arm_names_the_nearest() {
         let error = with("runc,kata-qmeu", None).err().unwrap().to_string();
         assert!(error.contains("did you mean kata-qemu?"), "{error}");

@@ -74,8 +74,7 @@ pub fn resume(run: &Run, path: &Path, rig: &Rig, observer: &dyn Observer) -> Res
             .iter()
             .any(|old| (&old.runtime, &old.workload) == (&lost.runtime, &lost.workload))
     }) {
-        let what = lost.runtime.as_deref().or(lost.workload.as_deref()).unwrap_or_default();
-        bail!("cannot resume: {what} was measured before, and cannot be now");
+        bail!("cannot resume: {} was measured before, and cannot be now", lost.what());
     }
     check_page_cache(&then.protocol, rig, observer)?;
     let source = Source::open(&Folder::protocol_in(path))?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::Labels;
 use crate::engine::EngineFacts;
 use crate::host::{HostFacts, Identity};
 use crate::protocol::{Protocol, Registration};
+use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -38,6 +40,13 @@ pub struct Manifest {
     /// Written by `export --redact`.
     #[serde(default)]
     pub redacted: bool,
+}
+
+impl Manifest {
+    /// Format 1 records this only in a deviation's words, so those words are part of it.
+    pub fn leaves_out_workloads(&self) -> bool {
+        self.deviations.iter().any(|deviation| deviation.starts_with("--workloads left out"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,10 +84,7 @@ pub struct NotMeasured {
 
 impl std::fmt::Display for NotMeasured {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let what: Vec<&str> =
-            self.runtime.iter().chain(&self.workload).map(String::as_str).collect();
-        write!(f, "{}: {}.", what.join(" in "), self.reason.trim_end_matches('.'))?;
-        self.fix.iter().try_for_each(|fix| write!(f, " Fix: {fix}"))
+        write!(f, "{}: {}", self.what(), self.why())
     }
 }
 
@@ -90,6 +96,17 @@ impl NotMeasured {
             reason: reason.into(),
             fix: Some(fix.into()),
         }
+    }
+
+    /// `runsc in density`, or either alone.
+    pub fn what(&self) -> String {
+        self.runtime.iter().chain(&self.workload).join(" in ")
+    }
+
+    /// The reason as a sentence, and then the fix.
+    pub fn why(&self) -> String {
+        let fix = self.fix.as_ref().map(|fix| format!(" Fix: {fix}"));
+        text::sentence(&self.reason) + &fix.unwrap_or_default()
     }
 }
 

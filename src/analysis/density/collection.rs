@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Bounded, Stop, is_saturated, label};
-use crate::analysis::{Comparison, Medians, Series, Subject, percentile_interval, resample};
+use crate::analysis::{Comparison, Medians, Series, Subject, interval};
 use crate::protocol::{CollectionMode, Resample, Statistics};
-use crate::random::Random;
 use crate::store::{Labels, Sample};
 use crate::units::{Quantity, Unit};
 
@@ -123,11 +122,5 @@ fn series(windows: &[&Sample], mode: CollectionMode, metric: &str) -> Series {
 
 fn difference(mode: &Series, floor: &Series, rules: &Statistics) -> Option<Bounded> {
     let value = mode.median()? - floor.median()?;
-    let enough = mode.points.len().min(floor.points.len()) >= rules.min_samples;
-    let interval = enough.then(|| {
-        let draws =
-            resample(mode, floor, rules.resample, rules.resamples, &mut Random::new(rules.seed));
-        percentile_interval(draws.into_iter().map(Medians::difference).collect(), rules.confidence)
-    });
-    Some(Bounded::new(value, interval.flatten()))
+    Some(Bounded::new(value, interval(mode, floor, rules, Medians::difference)))
 }

@@ -6,9 +6,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::rounds::Rounds;
-use crate::analysis::{Medians, Series, median, percentile_interval, resample};
+use crate::analysis::{Medians, Series, interval, median};
 use crate::protocol::Kind;
-use crate::random::Random;
 use crate::store::{Run, Sample};
 
 /// What `break_even_commands` is defined by. It enters no verdict.
@@ -62,7 +61,8 @@ impl Cost {
         let is_compared = arm != rounds.baseline();
         let added = own.median().zip(baseline.median()).map(|(own, baseline)| own - baseline);
         let added = added.filter(|_| is_compared);
-        let interval = added.and_then(|_| interval(rounds.run, &own, &baseline));
+        let rules = &rounds.run.manifest.protocol.statistics;
+        let interval = added.and_then(|_| interval(&own, &baseline, rules, Medians::difference));
         let duration = rounds.trace.duration.filter(|seconds| *seconds > 0.0);
 
         let kept: Vec<usize> = agrees.iter().positions(|agrees| *agrees).collect();
@@ -92,17 +92,6 @@ impl Cost {
             programs,
         }
     }
-}
-
-/// The same draws as the ratio's interval.
-fn interval(run: &Run, own: &Series, baseline: &Series) -> Option<(f64, f64)> {
-    let rules = &run.manifest.protocol.statistics;
-    if own.points.len().min(baseline.points.len()) < rules.min_samples {
-        return None;
-    }
-    let mut random = Random::new(rules.seed);
-    let draws = resample(own, baseline, rules.resample, rules.resamples, &mut random);
-    percentile_interval(draws.into_iter().map(Medians::difference).collect(), rules.confidence)
 }
 
 /// The least `n` for which `fixed / (fixed + n * step)` is under the share.

@@ -142,3 +142,25 @@ fn pss_far_from_the_footprint_is_warned_of_in_either_direction() {
     let gap = vec![WarningKind::MemoryGap];
     assert_eq!([50.0, 120.0, 200.0].map(warnings), [gap.clone(), Vec::new(), gap]);
 }
+
+#[test]
+fn a_verdict_on_pss_that_the_footprint_does_not_bear_out_is_marked() {
+    let judged = |pss: f64, footprint: f64| {
+        let mut run = synthetic::run(&["runc", "runsc"]);
+        for (arm, pss, footprint) in [("runc", 1.0, 1.0), ("runsc", pss, footprint)] {
+            let values = steady(pss * 1e8);
+            for sample in
+                synthetic::add(&mut run, "idle-memory", arm, ("pss", Unit::Bytes), &values)
+            {
+                sample.reading.set("footprint", Unit::Bytes.of(footprint * 1e8));
+            }
+        }
+        let analysis = analyse(&run);
+        assert_eq!(find(&analysis, "idle-memory", "footprint", "runsc").warnings, []);
+        let pss = find(&analysis, "idle-memory", "pss", "runsc");
+        (pss.verdict, kinds(&pss.warnings))
+    };
+    assert_eq!(judged(0.2, 1.2), (Verdict::Faster, vec![WarningKind::MemoryGap]));
+    assert_eq!(judged(2.0, 1.0), (Verdict::Slower, vec![WarningKind::MemoryGap]));
+    assert_eq!(judged(3.0, 5.0), (Verdict::Slower, vec![]));
+}

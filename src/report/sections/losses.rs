@@ -66,10 +66,7 @@ pub(super) fn not_measured(run: &Run, analysis: &Analysis) -> Vec<Block> {
 }
 
 fn left_out(alike: &[NotMeasured]) -> String {
-    let name = |entry: &NotMeasured| entry.runtime.iter().chain(&entry.workload).join(" in ");
-    let NotMeasured { reason, fix, .. } = &alike[0];
-    let fix = fix.as_ref().map_or(String::new(), |fix| format!(" Fix: {fix}"));
-    format!("{}: {}{fix}", words::list(alike.iter().map(name)), words::sentence(reason))
+    format!("{}: {}", words::list(alike.iter().map(NotMeasured::what)), alike[0].why())
 }
 
 fn missing_metric(alike: &[&Unmeasured]) -> String {
