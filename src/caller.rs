@@ -31,11 +31,20 @@ pub fn sudo_command() -> String {
 
 /// What the caller types to run `bench` as they did this time.
 pub fn bench_command() -> String {
-    if std::env::var_os("SUDO_UID").is_some() { sudo_bench() } else { "bench".into() }
+    if std::env::var_os("SUDO_UID").is_some() { sudo_bench() } else { program() }
+}
+
+/// `bench` where `PATH` leads to this very program, as it does not in a clone. Else its full path.
+pub fn program() -> String {
+    let on_path = which::which("bench").ok().and_then(|found| found.canonicalize().ok());
+    if on_path == std::env::current_exe().ok() { "bench".into() } else { full_path() }
 }
 
 /// With the full path, because `sudo` resets `PATH`.
 fn sudo_bench() -> String {
-    let program = std::env::current_exe().unwrap_or_else(|_| "bench".into());
-    format!("sudo {}", quoted(&program.to_string_lossy()))
+    format!("sudo {}", full_path())
+}
+
+fn full_path() -> String {
+    quoted(&std::env::current_exe().unwrap_or_else(|_| "bench".into()).to_string_lossy())
 }

@@ -141,7 +141,6 @@ fn warnings(rig: &Rig, protocol: &Protocol) -> Result<Vec<Block>> {
         analysis::host_warnings(&rig.host, &conditions, &rig.arms, today, &protocol.warnings);
     messages.extend(found.into_iter().map(|warning| warning.message));
     for arm in &rig.arms {
-        messages.extend(arm.start_delay.clone());
         let uncounted = rig.cpu(&arm.name, protocol).read().err();
         messages.extend(
             uncounted.map(|reason| format!("cpu_time is not measured for {}: {reason}", arm.name)),

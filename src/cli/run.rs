@@ -55,7 +55,8 @@ pub fn run(args: Args) -> Result<()> {
     };
     let run = Run::open(&folder)?;
     output::result(report::render(Format::Table, &run)?, None)?;
-    output::note(&format!("\nThe whole study: bench report markdown {}", shell_path(&folder)));
+    let (bench, folder) = (crate::caller::program(), shell_path(&folder));
+    output::note(&format!("\nThe whole study: {bench} report markdown {folder}"));
     let gave_up = run.events.iter().any(|event| matches!(event.kind, EventKind::GaveUp { .. }));
     ensure!(!(args.strict && gave_up), "--strict: an arm was given up");
     Ok(())
