@@ -109,6 +109,24 @@ fn a_runtime_that_fails_as_the_user_has_it_registered_is_measured_on_a_private_e
 }
 
 #[test]
+fn what_a_runtime_leaves_running_as_it_fails_to_start_is_ended() {
+    // As Debian's runsc does without `--network=none`: a gofer stays, and the start fails.
+    let script = r#"#!/bin/bash
+        [[ " $* " == *" create "* ]] || exit 1
+        (exec -a runsc-gofer perl -e 'sleep 300' -- --bundle "/bundles/${!#}") &>/dev/null &
+        echo $! >"$0.pid"
+        until grep -qa '^runsc-gofer' "/proc/$!/cmdline"; do sleep 0.05; done
+        exit 1"#;
+    let lab = Lab::new(&startup(1));
+    lab.write("leaky", script);
+    exits(0, std::process::Command::new("chmod").arg("+x").arg(lab.path("leaky")));
+    lab.edit("path = \"false\"", &format!("path = {:?}", lab.path("leaky")));
+    exits(0, &mut lab.bench(&["doctor", "--engine", "private", "--runtimes", "runc,broken"]));
+    let pid = std::fs::read_to_string(lab.path("leaky.pid")).unwrap().trim().parse().unwrap();
+    assert!(!procfs::process::Process::new(pid).is_ok_and(|stray| stray.is_alive()));
+}
+
+#[test]
 fn a_baseline_that_cannot_start_stops_the_run() {
     let lab = Lab::new(&startup(1));
     lab.edit("baseline = \"runc\"", "baseline = \"broken\"");
