@@ -1,6 +1,6 @@
 //! How much of `bench` shows in its own figures, as ratios taken in one run. Needs root.
 //!
-//!     cargo bench --bench overhead [-- --pairs N]
+//!     cargo bench --bench overhead [-- [--pairs N] [startup] [steps] [cpu]]
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod own_cpu;
@@ -12,10 +12,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Parser;
-use sandbox_bench::analysis::median;
+use sandbox_bench::analysis::{Medians, Series, interval};
 use sandbox_bench::engine::{Choice, Docker, Engine, Session, State};
 use sandbox_bench::host::CpuMeter;
-use sandbox_bench::protocol::Source;
+use sandbox_bench::protocol::{Protocol, Resample, Source, Statistics};
 use sandbox_bench::store::{ArmFacts, Reading};
 use sandbox_bench::workload::{self, Context};
 use sandbox_bench::{image, interrupt};
@@ -24,6 +24,9 @@ const ARMS: [&str; 2] = ["runc", "runsc"];
 
 #[derive(Parser)]
 struct Options {
+    /// Which rows to measure
+    #[arg(value_enum, default_values = ["startup", "steps", "cpu"])]
+    rows: Vec<Row>,
     /// Pairs of start-up samples per runtime. The other rows take a tenth as many
     #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     pairs: u32,
@@ -32,8 +35,15 @@ struct Options {
     bench: bool,
 }
 
+#[derive(Clone, PartialEq, clap::ValueEnum)]
+enum Row {
+    Startup,
+    Steps,
+    Cpu,
+}
+
 fn main() -> Result<()> {
-    let pairs = Options::parse().pairs;
+    let Options { rows, pairs, .. } = Options::parse();
     interrupt::catch()?;
     let shipped = Source::shipped("default")?;
     let source = Source::open(&write_protocol(&shipped)?)?;
@@ -50,11 +60,18 @@ fn main() -> Result<()> {
         for name in ARMS {
             let arm = ArmFacts { name: name.into(), runtime: name.into(), ..ArmFacts::default() };
             let subject = Subject { docker, source: &source, image: &image, cpu: &cpu, arm };
-            startup::compare(&subject, pairs)?;
-            per_step::compare(&subject, pairs.div_ceil(10))?;
+            if rows.contains(&Row::Startup) {
+                startup::compare(&subject, pairs)?;
+            }
+            if rows.contains(&Row::Steps) {
+                per_step::compare(&subject, pairs.div_ceil(10))?;
+            }
         }
     }
-    own_cpu::measure(source.path())
+    if rows.contains(&Row::Cpu) {
+        own_cpu::measure(source.path())?;
+    }
+    Ok(())
 }
 
 /// Beside the shipped protocol, for its image recipe. What it leaves out has the shipped value.
@@ -113,12 +130,12 @@ impl Subject<'_> {
     }
 }
 
-/// The medians of both, which take turns at going first. One pair is a warm-up.
+/// Ours and the bare way take turns at going first. One pair is a warm-up.
 fn interleave(
     pairs: u32,
     ours: impl Fn() -> Result<f64>,
     bare: impl Fn() -> Result<f64>,
-) -> Result<(f64, f64)> {
+) -> Result<(Series, Series)> {
     let pair = |number: u32| -> Result<(f64, f64)> {
         if number.is_multiple_of(2) {
             return Ok((ours()?, bare()?));
@@ -128,14 +145,22 @@ fn interleave(
     };
     pair(0)?;
     let (ours, bare): (Vec<_>, Vec<_>) = (1..=pairs).map(pair).collect::<Result<_>>()?;
-    median(ours).zip(median(bare)).context("no pairs")
+    Ok((Series::by_round("ours", ours), Series::by_round("bare", bare)))
 }
 
 fn print_row(what: &str, figures: &str, target: &str, met: bool) {
-    println!("{what:<52} {figures:<36} {target:<15} {}", if met { "met" } else { "NOT MET" });
+    println!("{what:<52} {figures:<48} {target:<15} {}", if met { "met" } else { "NOT MET" });
 }
 
-fn print_ratio(what: &str, (ours, bare): (f64, f64), at_most: f64) {
-    let figures = format!("{:.2} ms / {:.2} ms = {:.3}x", ours * 1e3, bare * 1e3, ours / bare);
-    print_row(what, &figures, &format!("at most {at_most}x"), ours / bare <= at_most);
+/// The ratio of medians, with the interval of a bootstrap over pairs.
+fn print_ratio(what: &str, (ours, bare): (Series, Series), at_most: f64) -> Result<()> {
+    let rules =
+        Statistics { resample: Resample::Rounds, ..Protocol::shipped_default()?.statistics };
+    let interval = interval(&ours, &bare, &rules, Medians::ratio)
+        .map_or("(too few pairs)".into(), |(low, high)| format!("[{low:.3}, {high:.3}]"));
+    let (ours, bare) = ours.median().zip(bare.median()).context("no pairs")?;
+    let (ratio, ours, bare) = (ours / bare, ours * 1e3, bare * 1e3);
+    let figures = format!("{ours:.2} ms / {bare:.2} ms = {ratio:.3}x {interval}");
+    print_row(what, &figures, &format!("at most {at_most}x"), ratio <= at_most);
+    Ok(())
 }

@@ -28,7 +28,6 @@ pub fn compare(subject: &Subject, pairs: u32) -> Result<()> {
         let seconds: f64 = subject.take(workload)?.steps.iter().map(|step| step.host_seconds).sum();
         Ok(seconds / f64::from(SHELLS))
     };
-    let medians = interleave(pairs, || per_shell("steps"), || per_shell("bare"))?;
-    print_ratio(&format!("{}: a step / a bare fork and exec", subject.arm.name), medians, 1.1);
-    Ok(())
+    let taken = interleave(pairs, || per_shell("steps"), || per_shell("bare"))?;
+    print_ratio(&format!("{}: a step / a bare fork and exec", subject.arm.name), taken, 1.1)
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use bollard::query_parameters::RemoveContainerOptions;
 use futures_util::TryStreamExt;
+use sandbox_bench::dataset::Dataset;
 use sandbox_bench::engine::ContainerSpec;
 
 use crate::{Subject, interleave, print_ratio};
@@ -15,11 +16,10 @@ pub fn compare(subject: &Subject, pairs: u32) -> Result<()> {
     let ours = || subject.take("startup")?.value("host_time").context("no host_time");
     let name = &subject.arm.name;
 
-    let medians = interleave(pairs, ours, || bare(subject, &spec))?;
-    print_ratio(&format!("{name}: startup / a bare loop"), medians, 1.02);
-    let medians = interleave(pairs.div_ceil(10), ours, || hyperfine(subject, &spec))?;
-    print_ratio(&format!("{name}: startup / hyperfine 'docker run --rm'"), medians, 1.0);
-    Ok(())
+    let taken = interleave(pairs, ours, || bare(subject, &spec))?;
+    print_ratio(&format!("{name}: startup / a bare loop"), taken, 1.02)?;
+    let taken = interleave(pairs.div_ceil(10), ours, || hyperfine(subject, &spec))?;
+    print_ratio(&format!("{name}: startup / hyperfine 'docker run --rm'"), taken, 1.0)
 }
 
 /// The four calls in one future, with none of our deadlines, guards or meters between them.
@@ -62,6 +62,6 @@ fn hyperfine(subject: &Subject, spec: &ContainerSpec) -> Result<f64> {
         .output()
         .context("this row needs hyperfine")?;
     ensure!(timed.status.success(), "{}", String::from_utf8_lossy(&timed.stderr));
-    let results: serde_json::Value = serde_json::from_slice(&fs_err::read(results.path())?)?;
-    results["results"][0]["mean"].as_f64().context("hyperfine gave no time")
+    let run = Dataset::open(results.path(), None)?.rows.pop();
+    run.and_then(|run| run.value.ok()).context("hyperfine gave no time")
 }
