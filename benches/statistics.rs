@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use sandbox_bench::analysis::synthetic::noisy;
 use sandbox_bench::analysis::{Comparison, Series, Subject, median};
-use sandbox_bench::protocol::Source;
+use sandbox_bench::protocol::Protocol;
 use sandbox_bench::units::Unit;
 use serde::Deserialize;
 
@@ -25,7 +25,7 @@ struct Answer {
 }
 
 fn main() -> Result<()> {
-    let rules = Source::shipped("default")?.protocol.statistics.clone();
+    let rules = Protocol::shipped_default()?.statistics;
     let subject = Subject {
         workload: "startup".into(),
         metric: "host_time".into(),

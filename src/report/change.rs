@@ -199,14 +199,12 @@ fn estimate(change: &Change) -> String {
     let signed = |value| words::signed(value, change.subject.unit);
     match (change.ratio, change.difference) {
         (Some(ratio), _) => {
-            format!(
-                "{} [{}, {}]",
-                words::ratio(ratio),
-                Unit::Unknown.of(low),
-                Unit::Unknown.of(high)
-            )
+            let [low, high] = [low, high].map(|bound| Unit::Unknown.of(bound).to_string());
+            format!("{} {}", words::ratio(ratio), words::bounds(&low, &high))
         }
-        (None, Some(value)) => format!("{} [{}, {}]", signed(value), signed(low), signed(high)),
+        (None, Some(value)) => {
+            format!("{} {}", signed(value), words::bounds(&signed(low), &signed(high)))
+        }
         (None, None) => String::new(),
     }
 }

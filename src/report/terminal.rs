@@ -38,7 +38,8 @@ fn block(block: &Block) -> String {
 
 /// Breaks only at spaces, so that a command or an arm's name can be copied.
 fn wrap(text: &str, lead: &str, width: usize) -> String {
-    let indent = " ".repeat(lead.len());
+    let own_indent = text.len() - text.trim_start_matches(' ').len();
+    let indent = " ".repeat(lead.len() + own_indent.min(width / 4));
     let options = Options::new(width)
         .initial_indent(lead)
         .subsequent_indent(&indent)
@@ -101,5 +102,10 @@ mod tests {
         assert!(widest_line(&text) <= WIDTH, "{text}");
         assert_eq!((text.matches('宽').count(), text.matches("word").count()), (90, 60));
         assert!(text.contains("6.10"), "{text}");
+    }
+
+    #[test]
+    fn an_indented_cell_stays_indented_where_it_wraps() {
+        assert_eq!(wrap("  volume, host time", "", 16), "  volume, host\n  time");
     }
 }

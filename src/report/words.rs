@@ -48,7 +48,11 @@ pub fn interval(comparison: &Comparison) -> String {
         Some(_) => Unit::Unknown.of(bound).to_string(),
         None => signed(bound, comparison.unit),
     };
-    let (low, high) = (bound(low), bound(high));
+    bounds(&bound(low), &bound(high))
+}
+
+/// `[+2.60, +5.36] s`: a unit that both have stands once.
+pub fn bounds(low: &str, high: &str) -> String {
     match (low.split_once(' '), high.split_once(' ')) {
         (Some((low, unit)), Some((high, same))) if unit == same => {
             format!("[{low}, {high}] {unit}")

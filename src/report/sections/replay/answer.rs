@@ -79,7 +79,7 @@ fn table(run: &Run, analysis: &Analysis, ways: &[Findings]) -> Table {
                 cost.runtime.clone(),
                 words::value(cost.host_time, Seconds),
                 cost.added.map(signed).unwrap_or_default(),
-                low.zip(high).map(|(low, high)| format!("[{low}, {high}]")).unwrap_or_default(),
+                low.zip(high).map(|(low, high)| words::bounds(&low, &high)).unwrap_or_default(),
                 share.map(|share| words::signed(share, Fraction)).unwrap_or_default(),
                 memory(cost),
                 verdict.unwrap_or_default().to_owned(),

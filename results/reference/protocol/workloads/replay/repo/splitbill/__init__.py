@@ -1,3 +1,0 @@
-"""Work out who owes whom."""
-
-__version__ = "0.3.1"
