@@ -50,7 +50,8 @@ apt_install() {
     say "Installing with apt: $*"
     update_apt "$@"
     as_root env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2 -o DPkg::Lock::Timeout=300 \
-        -o DPkg::Use-Pty=0 install --no-remove --no-upgrade --no-install-recommends "$@"
+        -o DPkg::Use-Pty=0 install --no-remove --no-upgrade --no-install-recommends "$@" ||
+        die "apt did not install $*, and this script never removes a package for it; install by hand, and run this again"
 }
 
 # Each argument is PACKAGE, or PROGRAM:PACKAGE where the program may have come from elsewhere.
