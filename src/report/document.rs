@@ -51,6 +51,19 @@ impl Table {
         Self { columns: titles.iter().map(column).collect(), rows: Vec::new() }
     }
 
+    /// Rows as columns. Its first column gives the titles.
+    pub fn turned(&self) -> Self {
+        let line = |place: usize| {
+            let cells = self.rows.iter().map(move |row| row[place].clone());
+            std::iter::once(self.columns[place].title.clone()).chain(cells)
+        };
+        let column = |(place, title)| Column { title, numeric: place > 0 };
+        Self {
+            columns: line(0).enumerate().map(column).collect(),
+            rows: (1..self.columns.len()).map(|place| line(place).collect()).collect(),
+        }
+    }
+
     pub fn drop_empty_columns(&mut self) {
         for place in (0..self.columns.len()).rev() {
             if self.rows.iter().all(|row| row[place].is_empty()) {

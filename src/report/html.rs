@@ -9,6 +9,9 @@ use crate::text::printable;
 /// Should any text ever get past the escaping, the browser still runs and fetches nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
+/// More than these fit neither the page nor paper. Only a summary of many workloads has more.
+const MOST_COLUMNS: usize = 9;
+
 pub fn render(document: &Document) -> String {
     let palette = Palette::of(document);
     let sections = || (1..).map(|n| format!("section-{n}")).zip(&document.sections);
@@ -63,6 +66,8 @@ fn block(block: &Block, palette: &Palette) -> Markup {
 }
 
 fn table(table: &Table) -> Markup {
+    let narrower = table.columns.len() > MOST_COLUMNS.max(table.rows.len() + 1);
+    let table = if narrower { &table.turned() } else { table };
     html! {
         div.table tabindex="0" {
             table {

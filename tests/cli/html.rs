@@ -91,24 +91,38 @@ fn chromium(file: &Path, flags: &[&str]) -> String {
     exits(0, command.args(flags).arg("--dump-dom").arg(file)).stdout
 }
 
-#[test]
-fn the_page_can_be_read_on_a_desk_and_on_a_phone_in_light_and_in_dark() {
-    let folder = tempfile::tempdir().unwrap();
-    hostile(folder.path());
-    let page = exits(0, &mut bench(folder.path(), &["report", "html", "run"])).stdout;
+/// What `probe.js` finds in the page, on a desk and on a phone.
+fn views(page: &str, dark: bool) -> [Value; 2] {
     let probe = html! {
         meta charset="utf-8";
         script { (PreEscaped(std::fs::read_to_string(fixture("html/probe.js")).unwrap())) }
         @for width in [1280, 375] { iframe width=(width) srcdoc=(page) {} }
     };
+    let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("probe.html");
     std::fs::write(&file, probe.0).unwrap();
+    let dom =
+        chromium(&file, &[&format!("--blink-settings=preferredColorScheme={}", u8::from(!dark))]);
+    let body = dom.rsplit_once("<body>").unwrap().1.split_once("</body>").unwrap().0;
+    serde_json::from_str(body).unwrap()
+}
 
-    for (dark, scheme) in [(true, 0), (false, 1)] {
-        let dom = chromium(&file, &[&format!("--blink-settings=preferredColorScheme={scheme}")]);
-        let body = dom.rsplit_once("<body>").unwrap().1.split_once("</body>").unwrap().0;
-        let views: [Value; 2] = serde_json::from_str(body).unwrap();
-        for mut view in views {
+#[test]
+fn on_a_desk_no_table_of_the_reference_run_hides_a_column() {
+    let reference = concat!(env!("CARGO_MANIFEST_DIR"), "/results/reference");
+    let folder = tempfile::tempdir().unwrap();
+    let page = exits(0, &mut bench(folder.path(), &["report", "html", reference])).stdout;
+    let [desk, _] = views(&page, false);
+    assert_eq!(desk["cut_tables"], serde_json::json!([]));
+}
+
+#[test]
+fn the_page_can_be_read_on_a_desk_and_on_a_phone_in_light_and_in_dark() {
+    let folder = tempfile::tempdir().unwrap();
+    hostile(folder.path());
+    let page = exits(0, &mut bench(folder.path(), &["report", "html", "run"])).stdout;
+    for dark in [true, false] {
+        for mut view in views(&page, dark) {
             let text = view["text"].take();
             assert_has(text.as_str().unwrap(), r"=1|<script>x</script>\u{1b}[2J");
             assert_eq!(view["dark"], dark, "{view}");
