@@ -3,7 +3,7 @@
 use procfs::CpuTime;
 
 /// In clock ticks since boot, over all CPUs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Ticks {
     pub user: u64,
     pub system: u64,

@@ -168,7 +168,7 @@ mod tests {
 
     #[test]
     fn sandboxes_that_grow_costlier_are_stopped_near_the_limit_and_not_far_past_it() {
-        // As idle systrap sandboxes do: 40% of the host at 32, and 90% at 47.
+        // A made-up curve: 40% of the host at 32, and 90% at 47.
         let cores = |n: f64| 0.78 * (n / 32.0) * (n / 32.0).max(1.0).powf(1.15);
         let (counts, limit) = ramp(cores, 17.0, 40.0);
         assert_eq!(limit, Some(GuardLimit::IdleCpu));
