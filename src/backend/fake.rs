@@ -33,6 +33,8 @@ pub enum Mishap {
     OutOfMemory,
     /// One process is killed for memory, which only the engine sees, and the rest go on.
     LosesAProcess,
+    /// The runner cannot be asked for memory kills, as when no more processes can be started.
+    CannotBeAsked,
     /// The start fails as if it were refused, and the backend is unwell from then on.
     BackendDies,
     Interrupt,
@@ -109,6 +111,7 @@ impl Backend for FakeBackend {
             output: Arc::default(),
             killed: false.into(),
             lost_a_process: false.into(),
+            cannot_be_asked: false.into(),
         }))
     }
 
@@ -171,6 +174,7 @@ struct FakeSandbox<'a> {
     output: Arc<Mutex<Option<Lines>>>,
     killed: AtomicBool,
     lost_a_process: AtomicBool,
+    cannot_be_asked: AtomicBool,
 }
 
 impl FakeSandbox<'_> {
@@ -230,6 +234,7 @@ impl FakeSandbox<'_> {
             }
             Mishap::OutOfMemory => self.killed.store(true, Ordering::Relaxed),
             Mishap::LosesAProcess => self.lost_a_process.store(true, Ordering::Relaxed),
+            Mishap::CannotBeAsked => self.cannot_be_asked.store(true, Ordering::Relaxed),
             Mishap::Interrupt => self.clock().interrupt(),
             Mishap::Suspension => self.clock().suspend(Duration::from_secs(14)),
         }
@@ -286,6 +291,9 @@ impl Sandbox for FakeSandbox<'_> {
     }
 
     fn exec_exit_code(&self, exec: &str) -> Result<Option<i64>, Fault> {
+        if exec.ends_with(" exhausted") {
+            return Ok(Some(self.cannot_be_asked.load(Ordering::Relaxed).into()));
+        }
         Ok(Some(self.interpret(exec).1.into()))
     }
 

@@ -6,6 +6,8 @@ pub mod fake;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
 mod sandbox;
+mod state;
+pub mod unfinished;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use sandbox::{Chunk, Output, Presence, Sandbox, SandboxSpec, Settings, StartMarks};
+pub use state::{Lock, State};
 
 use crate::base::clock::{Clock, SystemClock};
 use crate::model::{ArmFacts, EngineFacts, Failure, Fault, NotMeasured, Overhead};

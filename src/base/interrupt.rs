@@ -56,3 +56,13 @@ pub fn sleep(duration: Duration) -> Result<(), Interrupted> {
     }
     check()
 }
+
+pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T, Interrupted> {
+    let mut work = std::pin::pin!(work);
+    loop {
+        check()?;
+        if let Ok(output) = tokio::time::timeout(POLL, &mut work).await {
+            return Ok(output);
+        }
+    }
+}

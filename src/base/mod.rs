@@ -2,6 +2,7 @@
 
 pub(crate) mod caller;
 pub mod clock;
+pub mod counter_file;
 pub mod interrupt;
 pub(crate) mod links;
 mod named;
@@ -11,6 +12,7 @@ pub mod random;
 mod suspension;
 pub(crate) mod temporary;
 pub mod text;
+pub mod ticker;
 pub mod units;
 
 pub(crate) use named::named;

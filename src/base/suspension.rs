@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,42 +9,44 @@ use rustix::time::{ClockId, clock_gettime};
 use signal_hook::SigId;
 use signal_hook::consts::SIGCONT;
 
-const BEAT: Duration = Duration::from_millis(100);
+use super::counter_file::CounterFile;
+use super::ticker::{Sleeper, Ticker};
+
+const BEAT: Duration = Duration::from_millis(200);
 /// A beat that is later than this, without having waited for a CPU, was suspended.
-const TOLERANCE: Duration = Duration::from_millis(500);
+const TOLERANCE: Duration = Duration::from_millis(400);
 
 /// SIGCONT tells of a stop by signal, however short. A sleeping host, a paused VM and a frozen
 /// cgroup send none, and show as a gap between the beats of a thread.
 pub struct SuspensionWatch {
     continued: Arc<AtomicBool>,
     handler: SigId,
-    stop: Sender<()>,
-    beats: JoinHandle<Duration>,
+    beats: Ticker<Duration>,
 }
 
 impl SuspensionWatch {
     pub fn begin() -> Result<Self> {
         let continued = Arc::default();
         let handler = signal_hook::flag::register(SIGCONT, Arc::clone(&continued))?;
-        let ((stop, stopped), start) = (mpsc::channel(), since_boot());
-        let beats = std::thread::Builder::new().spawn(move || time_lost(start, &stopped))?;
-        Ok(Self { continued, handler, stop, beats })
+        let start = since_boot();
+        let beats = Ticker::spawn("beats", move |sleeper| time_lost(start, &sleeper))?;
+        Ok(Self { continued, handler, beats })
     }
 
     /// About how long everything stood still, if it did. A short stop gives zero.
     pub fn finish(self) -> Option<Duration> {
-        drop(self.stop);
-        let lost = self.beats.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let lost = self.beats.finish();
         signal_hook::low_level::unregister(self.handler);
         (!lost.is_zero() || self.continued.load(Ordering::Relaxed)).then_some(lost)
     }
 }
 
-fn time_lost(start: Duration, stopped: &Receiver<()>) -> Duration {
+fn time_lost(start: Duration, sleeper: &Sleeper) -> Duration {
     let (mut last, mut lost) = (Beat { at: start, queued: Duration::ZERO }, Duration::ZERO);
+    let mut schedstat = CounterFile::new("/proc/thread-self/schedstat");
     loop {
-        let goes_on = stopped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout);
-        let beat = Beat::now();
+        let goes_on = sleeper.sleep(BEAT);
+        let beat = Beat::now(&mut schedstat);
         lost += beat.lost_since(last);
         last = beat;
         if !goes_on {
@@ -63,11 +63,11 @@ struct Beat {
 }
 
 impl Beat {
-    fn now() -> Self {
+    fn now(schedstat: &mut CounterFile) -> Self {
         // Read again if the thread lost its CPU in between, so that both figures hold that wait.
         loop {
-            let (queued, at) = (time_queued(), since_boot());
-            if time_queued() == queued {
+            let (queued, at) = (time_queued(schedstat), since_boot());
+            if time_queued(schedstat) == queued {
                 return Self { at, queued };
             }
         }
@@ -85,8 +85,9 @@ fn since_boot() -> Duration {
     clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
 }
 
-fn time_queued() -> Duration {
-    let text = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+fn time_queued(schedstat: &mut CounterFile) -> Duration {
+    let mut buffer = [0; 64];
+    let text = schedstat.read(&mut buffer).ok().flatten().unwrap_or_default();
     Duration::from_nanos(text.split(' ').nth(1).and_then(|ns| ns.parse().ok()).unwrap_or(0))
 }
 
@@ -101,8 +102,8 @@ mod tests {
     #[test]
     fn a_gap_is_a_suspension_unless_a_busy_host_explains_it() {
         let last = beat(1000, 50);
-        assert_eq!(beat(1130, 50).lost_since(last), Duration::ZERO);
-        assert_eq!(beat(15_100, 50).lost_since(last), Duration::from_secs(14));
+        assert_eq!(beat(1230, 50).lost_since(last), Duration::ZERO);
+        assert_eq!(beat(15_200, 50).lost_since(last), Duration::from_secs(14));
         assert_eq!(beat(15_100, 13_900).lost_since(last), Duration::ZERO);
     }
 }

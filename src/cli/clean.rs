@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::engine::{EngineArg, default_deadline};
 use super::output;
-use crate::backend::docker::{Choice, Docker, Session, State, image, unfinished};
+use crate::backend::docker::{Choice, Docker, Session, image};
+use crate::backend::{State, unfinished};
 use crate::base::text::count;
 use crate::base::{caller, interrupt};
 use crate::host;

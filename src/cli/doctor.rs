@@ -9,7 +9,7 @@ use super::source::SourceArg;
 use super::target::{Subject, TargetArg};
 use super::{output, verify_memory};
 use crate::analysis::{self, WarningKind};
-use crate::backend::docker::State;
+use crate::backend::State;
 use crate::base::units::Quantity;
 use crate::measure::{self, Testbed};
 use crate::protocol::Protocol;

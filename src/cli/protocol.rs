@@ -8,7 +8,8 @@ use clap::Subcommand;
 use itertools::Itertools;
 
 use super::{busy, output, privileges};
-use crate::backend::docker::{Choice, Session, State, image};
+use crate::backend::State;
+use crate::backend::docker::{Choice, Session, image};
 use crate::base::text::{count, printable, quoted};
 use crate::measure::choose_arms;
 use crate::protocol::{Entry, Registration, SHIPPED, Source, describe};

@@ -12,7 +12,7 @@ use super::source::SourceArg;
 use super::target::{NetworkArg, Subject, TargetArg, flags_to_resume};
 use super::{busy, output};
 use crate::analysis::{self, Analysis, analyse};
-use crate::backend::docker::{Lock, State, unfinished};
+use crate::backend::{Lock, State, unfinished};
 use crate::base::interrupt::Interrupted;
 use crate::base::text::{count, printable, quoted};
 use crate::measure::{self, Experiment, Overrides, Testbed};

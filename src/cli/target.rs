@@ -11,10 +11,10 @@ use super::engine::EngineArg;
 use super::output;
 use super::privileges::PrivilegesArg;
 use super::progress::Display;
-use crate::backend::PLAIN_IMAGE;
-use crate::backend::docker::{Choice, State};
+use crate::backend::docker::Choice;
 #[cfg(feature = "kubernetes")]
 use crate::backend::kubernetes::{self, Agent, Request};
+use crate::backend::{PLAIN_IMAGE, State};
 use crate::base::text::quoted;
 use crate::measure::Testbed;
 use crate::model::{EngineFacts, Trace};

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::engine::EngineArg;
 use super::progress::Display;
 use super::{WrongUsage, busy, output, privileges, run};
-use crate::backend::docker::State;
+use crate::backend::State;
 use crate::base::interrupt::Interrupted;
 use crate::base::text::{nearest, printable};
 use crate::measure::{self, Experiment, Overrides, Search};

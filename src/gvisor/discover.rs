@@ -90,7 +90,7 @@ pub fn discover() -> Result<Found> {
 fn sandbox_of(cmdline: &str) -> Option<(PathBuf, Id)> {
     let words = || cmdline.split_terminator('\0');
     let program = words().next()?.rsplit('/').next()?;
-    if !(program == "runsc-sandbox" || program.starts_with("gvisor_sentry")) {
+    if !crate::host::is_sentry(program) {
         return None;
     }
     let root = words().find_map(|word| word.strip_prefix("--root="))?;

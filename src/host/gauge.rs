@@ -4,9 +4,6 @@
 //! the runtime's probe, and what it has beyond the counters, such as the shim, is added to each
 //! later reading.
 
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -15,9 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::cgroup::{self, Hierarchy};
 use super::footprint::KERNEL_STACK;
 use super::members::Members;
+use crate::base::counter_file::CounterFile;
 use crate::model::{ContainerState, Snapshot};
 
 const PIDS: &str = "pids";
+const UNREADABLE: &str = "cannot read the container's cgroup";
+const KERNEL_PARTS: [&str; 4] = ["kernel_stack", "pagetables", "percpu", "slab_unreclaimable"];
 /// `memory.stat` has under 3 KiB.
 const LONGEST_FILE: usize = 16 << 10;
 
@@ -77,9 +77,8 @@ impl Calibration {
     pub fn gauge(&self, id: &str) -> CgroupGauge {
         // systemd writes a pod's uid with `_` for `-`.
         let [old, new] = [&self.probe, id].map(|id| id.replace('-', "_"));
-        let counter = |probes: &PathBuf| Counter {
-            path: probes.to_string_lossy().replace(&self.probe, id).replace(&old, &new).into(),
-            file: None,
+        let counter = |probes: &PathBuf| {
+            CounterFile::new(probes.to_string_lossy().replace(&self.probe, id).replace(&old, &new))
         };
         CgroupGauge {
             memory: self.memory_files.iter().map(counter).collect(),
@@ -92,8 +91,8 @@ impl Calibration {
 
 pub struct CgroupGauge {
     calibration: Calibration,
-    memory: Vec<Counter>,
-    tasks: Vec<Counter>,
+    memory: Vec<CounterFile>,
+    tasks: Vec<CounterFile>,
     buffer: Vec<u8>,
 }
 
@@ -104,7 +103,9 @@ impl CgroupGauge {
             self.calibration;
         let (mut bytes, mut tasks) = (outside_bytes, None);
         for counter in &mut self.tasks {
-            let Some(text) = counter.read(&mut self.buffer)? else { return Ok(None) };
+            let Some(text) = counter.read(&mut self.buffer).context(UNREADABLE)? else {
+                return Ok(None);
+            };
             *tasks.get_or_insert(0) += text.trim().parse::<u32>()?;
         }
         if tasks == Some(0) {
@@ -112,13 +113,15 @@ impl CgroupGauge {
         }
         let mut children = Vec::new();
         if in_children {
-            children.extend(self.memory.iter().flat_map(Counter::of_children));
+            children.extend(self.memory.iter().flat_map(of_children));
             if children.is_empty() {
                 return Ok(None);
             }
         }
         for counter in if in_children { &mut children } else { &mut self.memory } {
-            let Some(text) = counter.read(&mut self.buffer)? else { return Ok(None) };
+            let Some(text) = counter.read(&mut self.buffer).context(UNREADABLE)? else {
+                return Ok(None);
+            };
             bytes += unreclaimable(text, unified).context("memory.stat lacks a counter")?;
         }
         if !unified {
@@ -128,61 +131,26 @@ impl CgroupGauge {
     }
 }
 
-/// A file of a cgroup, kept open from the moment that it exists.
-struct Counter {
-    path: PathBuf,
-    file: Option<File>,
-}
-
-impl Counter {
-    /// The same file in each cgroup that is now below this one.
-    fn of_children(&self) -> impl Iterator<Item = Self> {
-        let entries = std::fs::read_dir(self.path.with_file_name("")).into_iter().flatten();
-        let folders = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-        let name = self.path.file_name().unwrap_or_default();
-        folders.map(move |folder| Self { path: folder.path().join(name), file: None })
-    }
-
-    fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Result<Option<&'a str>> {
-        match self.fill(buffer) {
-            Ok(size) => Ok(Some(str::from_utf8(&buffer[..size])?)),
-            Err(error) if is_gone(&error) => Ok(None),
-            Err(error) => Err(error).context("cannot read the container's cgroup"),
-        }
-    }
-
-    fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let file = self.file.take().map_or_else(|| File::open(&self.path), Ok)?;
-        let size = file.read_at(buffer, 0)?;
-        self.file = Some(file);
-        Ok(size)
-    }
-}
-
-fn is_gone(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(libc::ENODEV)
+/// The same file in each cgroup that is now below its own.
+fn of_children(file: &CounterFile) -> impl Iterator<Item = CounterFile> {
+    let entries = std::fs::read_dir(file.path().with_file_name("")).into_iter().flatten();
+    let folders = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+    let name = file.path().file_name().unwrap_or_default();
+    folders.map(move |folder| CounterFile::new(folder.path().join(name)))
 }
 
 /// The parts of the footprint that a `memory.stat` has. That of v1 has no kernel memory.
 fn unreclaimable(stat: &str, unified: bool) -> Option<u64> {
-    let (mut anonymous, mut shared, mut kernel) = (None, None, None);
-    let (mut reclaimable, mut kernel_parts, mut sockets) = (0, 0, 0);
-    for (name, value) in cgroup::counters(stat) {
-        match (name, unified) {
-            ("total_rss", false) | ("anon", true) => anonymous = Some(value),
-            ("total_shmem", false) | ("shmem", true) => shared = Some(value),
-            ("kernel", true) => kernel = Some(value),
-            ("slab_reclaimable", true) => reclaimable = value,
-            ("kernel_stack" | "pagetables" | "percpu" | "slab_unreclaimable", true) => {
-                kernel_parts += value;
-            }
-            ("sock", true) => sockets = value,
-            _ => {}
-        }
+    let counter = |name| cgroup::counter(stat, name);
+    if !unified {
+        return Some(counter("total_rss")? + counter("total_shmem")?);
     }
     // Linux gives the sum from 5.18.
-    let kernel = kernel.map_or(kernel_parts, |all: u64| all.saturating_sub(reclaimable));
-    Some(anonymous? + shared? + kernel + sockets)
+    let kernel = match counter("kernel") {
+        Some(all) => all.saturating_sub(counter("slab_reclaimable").unwrap_or(0)),
+        None => KERNEL_PARTS.into_iter().filter_map(counter).sum(),
+    };
+    Some(counter("anon")? + counter("shmem")? + kernel + counter("sock").unwrap_or(0))
 }
 
 #[cfg(test)]

@@ -34,6 +34,11 @@ pub fn option<'a>(argv: &'a [String], name: &str) -> Option<&'a str> {
     })
 }
 
+/// Whether a program of this name is the kernel of a gVisor sandbox.
+pub fn is_sentry(program: &str) -> bool {
+    program == "runsc-sandbox" || program.starts_with("gvisor_sentry")
+}
+
 pub fn is_shim(argv: &[String]) -> bool {
     program(argv).starts_with("containerd-shim")
 }
@@ -50,7 +55,7 @@ pub fn recognise(argv: &[String]) -> Option<Helper<'_>> {
     let last = || argv.last().map(String::as_str);
     let (role, place, container) = match (program(argv), hypervisor(argv)) {
         _ if is_shim(argv) => (Role::Shim, "-id", option(argv, "-id")?),
-        ("runsc-sandbox" | "gvisor_sentry", _) => (Role::Sandbox, "its last argument", last()?),
+        (name, _) if is_sentry(name) => (Role::Sandbox, "its last argument", last()?),
         ("runsc-gofer" | "gvisor_gofer", _) => {
             (Role::Gofer, "--bundle", option(argv, "--bundle")?.rsplit('/').next()?)
         }

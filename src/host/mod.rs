@@ -25,6 +25,7 @@ pub use conditions::ConditionsWatch;
 pub use cpu::{CgroupMeter, PodMeter, container_cpu, remove_cgroups};
 pub use facts::complete_facts;
 pub use gauge::{Calibration, CgroupGauge, Level};
+pub use helper::is_sentry;
 pub use identity::{identify, is_gvisors_kernel, kata_shim};
 pub use members::short_id;
 pub use runtime_call::watch_runtime;

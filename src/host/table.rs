@@ -1,6 +1,8 @@
 //! The process table, as far as anyone may read it.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use crate::model::{Entry, Memory};
@@ -118,19 +120,40 @@ pub struct CpuTime {
 
 /// `None` once the process is gone.
 pub fn cpu_time(entry: &Entry) -> Option<CpuTime> {
-    let mut clock = 0;
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: each call writes only to the live local that it is given.
-    let failed = unsafe {
-        libc::clock_getcpuclockid(entry.pid, &raw mut clock) != 0
-            || libc::clock_gettime(clock, &raw mut time) != 0
-    };
-    let stat = stat(entry.pid).ok().filter(|stat| !failed && stat.starttime == entry.started)?;
+    let own = CpuClock::of(entry)?.read()?;
+    let stat = stat(entry.pid).ok().filter(|stat| stat.starttime == entry.started)?;
     let ticks = (stat.cutime + stat.cstime).unsigned_abs();
-    Some(CpuTime {
-        own: Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?),
-        reaped: Duration::from_micros(ticks * 1_000_000 / procfs::ticks_per_second()),
-    })
+    let reaped = Duration::from_micros(ticks * 1_000_000 / procfs::ticks_per_second());
+    Some(CpuTime { own, reaped })
+}
+
+/// The CPU time of one process's own threads. It is cheap enough to read after every step.
+pub struct CpuClock {
+    id: libc::clockid_t,
+    /// The id would pass to a later process with that pid. This file stays with the first.
+    proof_of_life: File,
+}
+
+impl CpuClock {
+    pub fn of(entry: &Entry) -> Option<Self> {
+        let proof_of_life = File::open(format!("/proc/{}/comm", entry.pid)).ok()?;
+        let mut id = 0;
+        // SAFETY: the call writes only to the live local that it is given.
+        let found = unsafe { libc::clock_getcpuclockid(entry.pid, &raw mut id) } == 0;
+        let is_same = stat(entry.pid).ok()?.starttime == entry.started;
+        (found && is_same).then_some(Self { id, proof_of_life })
+    }
+
+    /// `None` once the process is gone.
+    pub fn read(&self) -> Option<Duration> {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call writes only to the live local that it is given.
+        if unsafe { libc::clock_gettime(self.id, &raw mut time) } != 0 {
+            return None;
+        }
+        self.proof_of_life.read_at(&mut [0], 0).ok()?;
+        Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
+    }
 }
 
 pub fn own_pid() -> i32 {

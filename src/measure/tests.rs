@@ -194,13 +194,18 @@ fn an_arm_whose_probe_fails_is_not_measured() {
 }
 
 #[test]
-fn a_memory_kill_that_only_the_engine_saw_fails_a_container_that_still_runs() {
-    let study = Study::new(
-        "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = 'each'\n\
-         storage = ['volume']\nways = ['exec-per-command']",
-    );
-    study.take(backend(&[(1, Mishap::LosesAProcess), (2, Mishap::LosesAProcess)])).unwrap();
-    assert_eq!(study.readings("b")[0].failure().unwrap().kind, FailureKind::OutOfMemory);
+fn a_container_that_still_runs_fails_if_it_lost_a_process_for_memory_or_cannot_say() {
+    for (mishap, kind) in [
+        (Mishap::LosesAProcess, FailureKind::OutOfMemory),
+        (Mishap::CannotBeAsked, FailureKind::Runtime),
+    ] {
+        let study = Study::new(
+            "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = 'each'\n\
+             storage = ['volume']\nways = ['exec-per-command']",
+        );
+        study.take(backend(&[(1, mishap), (2, mishap)])).unwrap();
+        assert_eq!(study.readings("b")[0].failure().unwrap().kind, kind);
+    }
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! A thread on the host that follows one container's footprint. Nothing runs in the sandbox for it.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::{Gauge, Level, MemoryWatch};
+use crate::base::ticker::{Sleeper, Ticker};
 
-/// Two readings fall into a peak of a tenth of a second, so one may be late.
-const LONGEST_WAIT: Duration = Duration::from_millis(40);
+/// A reading falls into a peak of a tenth of a second, even if it is 40 ms late.
+const LONGEST_WAIT: Duration = Duration::from_millis(60);
 const SHORTEST_WAIT: Duration = Duration::from_millis(5);
 /// How far a new peak may rise between two readings: a share of the last, and some bytes.
 const UNSEEN_SHARE: f64 = 0.03;
@@ -16,39 +15,33 @@ const UNSEEN_BYTES: f64 = 4e6;
 pub type Readings = Result<Vec<(Instant, Level)>, String>;
 
 /// Dropping it ends the thread.
-pub struct Watcher(Result<(Sender<()>, JoinHandle<Readings>), String>);
+pub struct Watcher(Result<Ticker<Readings>, String>);
 
 impl Watcher {
     /// Without a gauge it only keeps the reason.
     pub fn begin(gauge: Result<Box<dyn Gauge>, String>) -> Self {
         Self(gauge.and_then(|mut gauge| {
-            let (sender, requests) = mpsc::channel();
-            let thread = thread::Builder::new()
-                .name("footprint".into())
-                .spawn(move || watch(&mut *gauge, &requests));
-            Ok((sender, thread.map_err(|error| format!("cannot start a thread: {error}"))?))
+            Ticker::spawn("footprint", move |sleeper| watch(&mut *gauge, &sleeper))
+                .map_err(|error| format!("cannot start a thread: {error}"))
         }))
     }
 }
 
 impl MemoryWatch for Watcher {
     fn look_now(&self) {
-        if let Ok((sender, _)) = &self.0 {
-            // If the thread has failed, `finish` says why.
-            let _ = sender.send(());
+        if let Ok(ticker) = &self.0 {
+            ticker.wake();
         }
     }
 
     fn finish(self: Box<Self>) -> Readings {
-        let (sender, thread) = self.0?;
-        drop(sender);
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.0?.finish()
     }
 }
 
-fn watch(gauge: &mut dyn Gauge, requests: &Receiver<()>) -> Readings {
+fn watch(gauge: &mut dyn Gauge, sleeper: &Sleeper) -> Readings {
     let (mut readings, mut pace) = (Vec::new(), Pace::default());
-    while requests.recv_timeout(pace.wait) != Err(RecvTimeoutError::Disconnected) {
+    while sleeper.sleep(pace.wait) {
         let at = Instant::now();
         let level = gauge.read()?;
         pace.follow(at, level.unwrap_or_default().bytes as f64);
@@ -103,7 +96,7 @@ mod tests {
 
     #[test]
     fn a_peak_is_seen_whenever_it_comes_if_it_lasts_a_tenth_of_a_second_or_is_climbed_to() {
-        for begin in (0..50).map(|millis| 1.0 + f64::from(millis) / 1e3) {
+        for begin in (0..60).map(|millis| 1.0 + f64::from(millis) / 1e3) {
             let held = |at: f64| if (begin..begin + 0.1).contains(&at) { 3e8 } else { 3e6 };
             assert_eq!(followed(held).0, 3e8);
             let climbed = |at: f64| {
@@ -114,8 +107,8 @@ mod tests {
     }
 
     #[test]
-    fn memory_that_is_steady_or_moves_below_its_peak_is_read_25_times_a_second() {
-        assert_eq!(followed(|_| 3e8).1, 250);
-        assert_eq!(followed(|at| if at < 0.1 { 3e8 } else { at.fract() * 1e8 }).1, 250);
+    fn memory_that_is_steady_or_moves_below_its_peak_is_read_every_60_ms() {
+        assert_eq!(followed(|_| 3e8).1, 167);
+        assert_eq!(followed(|at| if at < 0.1 { 3e8 } else { at.fract() * 1e8 }).1, 167);
     }
 }

@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use sandbox_bench::backend::docker::{Choice, Docker, Lock, Session, State};
+use sandbox_bench::backend::docker::{Choice, Docker, Session};
+use sandbox_bench::backend::{Lock, State};
 use sandbox_bench::host::CgroupMeter;
 use sandbox_bench::model::ImageStore;
 use sandbox_bench::protocol::Arm;

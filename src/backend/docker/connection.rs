@@ -13,9 +13,10 @@ use bollard::models::SystemInfo;
 use procfs::process::{Process, Stat};
 use tokio::runtime::Runtime;
 
+use super::storage;
 use super::watch::Watch;
-use super::{State, storage};
-use crate::base::interrupt::{self, Interrupted};
+use crate::backend::State;
+use crate::base::interrupt::{Interrupted, unless_interrupted};
 use crate::model::{EngineFacts, HostFacts, ImageStore};
 use crate::node::{LocalNode, Node, RemoteNode};
 
@@ -152,7 +153,6 @@ impl Docker {
         deadline: Duration,
         call: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
-        interrupt::check()?;
         let answer = self.within(what, deadline, unless_interrupted(call))??;
         answer.map_err(|error| self.failed(what, error.into()))
     }
@@ -202,18 +202,6 @@ impl Docker {
     fn sees_containerd(&self) -> Result<bool> {
         let version = self.call("answer", self.deadline(), self.client.version())?;
         Ok(version.components.iter().flatten().any(|component| component.name == "containerd"))
-    }
-}
-
-pub(super) async fn unless_interrupted<T>(
-    future: impl Future<Output = T>,
-) -> Result<T, Interrupted> {
-    let mut future = std::pin::pin!(future);
-    loop {
-        match tokio::time::timeout(interrupt::POLL, &mut future).await {
-            Ok(output) => return Ok(output),
-            Err(_) => interrupt::check()?,
-        }
     }
 }
 

@@ -20,10 +20,11 @@ use futures_util::StreamExt;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
-use super::connection::{Late, unless_interrupted};
+use super::connection::Late;
 use super::stream::Stamped;
 use super::{Docker, RUN_LABEL, archive};
 use crate::backend::{Output, SandboxSpec};
+use crate::base::interrupt::unless_interrupted;
 use crate::model::{ContainerState, EngineFacts, Failure, FailureKind, Fault};
 
 const NOT_FOUND: u16 = 404;

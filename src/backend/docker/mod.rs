@@ -16,14 +16,11 @@ mod remains;
 mod runtimes;
 mod sandboxes;
 mod session;
-mod state;
 mod storage;
 mod stream;
 mod suspend;
-pub mod unfinished;
 mod watch;
 
 pub use connection::Docker;
 use connection::RUN_LABEL;
 pub use session::{Choice, Session};
-pub use state::{Lock, State};

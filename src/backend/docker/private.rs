@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use super::bridge::{Bridge, DeadEnd};
 use super::daemon::{Daemon, end_shims};
 use super::watch::Watch;
-use super::{Docker, State, remains, storage};
+use super::{Docker, remains, storage};
+use crate::backend::State;
 use crate::base::interrupt;
 use crate::model::ImageStore;
 

@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use super::podman::Podman;
 use super::private::Private;
-use super::{Docker, State, connection, runtimes};
-use crate::backend::Registered;
+use super::{Docker, connection, runtimes};
+use crate::backend::{Registered, State};
 use crate::base::caller;
 use crate::model::NotMeasured;
 use crate::node::Node;

@@ -1,9 +1,11 @@
 //! A container's output, stamped as it arrives.
 
 use std::sync::Arc;
+use std::task::{self, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use bollard::container::LogOutput;
 use bollard::errors::Error;
 use futures_util::{Stream, StreamExt};
@@ -12,15 +14,17 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::Docker;
-use super::connection::unless_interrupted;
 use super::watch::Watch;
 use crate::backend::{Chunk, Output};
+use crate::base::interrupt;
 
 /// Chunks not yet read. Beyond this the container waits, so a flood costs no memory.
 const BACKLOG: usize = 256;
+const BROKEN: &str = "the connection to Docker broke while reading a container's output";
 
 pub(super) struct Stamped {
-    runtime: Arc<Runtime>,
+    /// The reader runs on it.
+    _runtime: Arc<Runtime>,
     watch: Arc<Watch>,
     chunks: mpsc::Receiver<Result<Chunk, Error>>,
     reader: JoinHandle<()>,
@@ -44,24 +48,37 @@ impl Stamped {
                 }
             }
         });
-        let (runtime, watch) = (Arc::clone(&docker.runtime), Arc::clone(&docker.watch));
-        Box::new(Self { runtime, watch, chunks, reader })
+        let (_runtime, watch) = (Arc::clone(&docker.runtime), Arc::clone(&docker.watch));
+        Box::new(Self { _runtime, watch, chunks, reader })
     }
 }
 
 impl Output for Stamped {
+    /// Waits outside the runtime, whose worker a timer would wake while steps are being timed.
     fn next(&mut self, limit: Duration) -> Result<Chunk> {
-        crate::base::interrupt::check()?;
-        let next = unless_interrupted(self.chunks.recv());
-        match self.runtime.block_on(async { tokio::time::timeout(limit, next).await }) {
-            Ok(chunk) => {
-                let chunk = chunk?.unwrap_or(Ok(Chunk::End));
-                let chunk = chunk
-                    .context("the connection to Docker broke while reading a container's output");
-                chunk.map_err(|error| self.watch.explain(error))
+        let (start, waker) = (Instant::now(), Waker::from(Arc::new(Unpark(thread::current()))));
+        loop {
+            interrupt::check()?;
+            match self.chunks.poll_recv(&mut task::Context::from_waker(&waker)) {
+                Poll::Ready(Some(Ok(chunk))) => return Ok(chunk),
+                Poll::Ready(Some(Err(error))) => {
+                    return Err(self.watch.explain(anyhow!(error).context(BROKEN)));
+                }
+                Poll::Ready(None) => return Ok(Chunk::End),
+                Poll::Pending => match limit.checked_sub(start.elapsed()) {
+                    Some(left) => thread::park_timeout(left.min(interrupt::POLL)),
+                    None => return Ok(Chunk::Quiet),
+                },
             }
-            Err(_) => Ok(Chunk::Quiet),
         }
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
     }
 }
 

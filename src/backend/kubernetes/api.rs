@@ -1,11 +1,9 @@
 //! The connection to the API server. Calls block, and each has a deadline.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use futures_util::future::{Either, select};
 use k8s_openapi::api::{batch, core, networking};
 use kube::api::{Api, ApiResource, DynamicObject, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -13,7 +11,7 @@ use kube::{Client, Config};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::base::interrupt;
+use crate::base::interrupt::unless_interrupted;
 
 /// Objects are plain JSON here: few of their fields are read, and a new cluster may have more.
 pub type Objects = Api<DynamicObject>;
@@ -157,16 +155,4 @@ pub async fn within<T>(
         Err(_) => anyhow!("no answer within {}", humantime::format_duration(limit)),
     };
     Err(error.context(format!("cannot {what}")))
-}
-
-pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Result<T> {
-    let interrupted = async {
-        while interrupt::check().is_ok() {
-            tokio::time::sleep(interrupt::POLL).await;
-        }
-    };
-    match select(pin!(interrupted), pin!(work)).await {
-        Either::Left(_) => Err(interrupt::Interrupted.into()),
-        Either::Right((done, _)) => Ok(done),
-    }
 }

@@ -13,9 +13,10 @@ use tokio::runtime::Runtime;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinHandle;
 
-use super::api::{Connection, unless_interrupted};
+use super::api::Connection;
 use super::spec::CONTAINER;
 use crate::backend::{Chunk, Output};
+use crate::base::interrupt::unless_interrupted;
 use crate::runner::wire::CONFIRMATION;
 
 /// Chunks not yet read. Beyond this the command waits, so a flood costs no memory.
@@ -93,14 +94,15 @@ impl Exec {
         let (Some(input), mut ending) = (&self.input, self.ending.clone()) else {
             return Ok(false);
         };
-        self.runtime.block_on(unless_interrupted(async {
+        let sent = self.runtime.block_on(unless_interrupted(async {
             let mut input = input.lock().await;
             // Nothing wakes a writer whose reader has gone.
             let ended = std::pin::pin!(ending.wait_for(Option::is_some));
             let either = futures_util::future::select(Box::pin(input.write_all(bytes)), ended);
             let first = tokio::time::timeout(limit, either).await;
             matches!(first, Ok(futures_util::future::Either::Left((Ok(()), _))))
-        }))
+        }));
+        Ok(sent?)
     }
 }
 

@@ -1,13 +1,12 @@
 //! The cgroups that the meter makes, reads and removes.
 
-use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use crate::base::counter_file::CounterFile;
 use crate::host::cgroup::{self, Hierarchy};
 use crate::host::table;
 
@@ -35,28 +34,32 @@ impl Names {
 /// One cgroup's CPU. It may come into being later, but must then stay.
 pub struct Counter {
     pub path: String,
-    folder: PathBuf,
+    file: CounterFile,
     unified: bool,
-    inode: Option<u64>,
+    seen: bool,
+    lost: bool,
 }
 
 impl Counter {
     pub fn new(hierarchy: &Hierarchy, path: String) -> Self {
-        Self { folder: hierarchy.folder(&path), path, unified: hierarchy.unified, inode: None }
+        let unified = hierarchy.unified;
+        let file = CounterFile::new(cgroup::cpu_file(&hierarchy.folder(&path), unified));
+        Self { path, file, unified, seen: false, lost: false }
     }
 
     pub fn read(&mut self) -> Result<Duration> {
-        let inode = match fs_err::metadata(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            found => Some(found?.ino()),
-        };
-        let kept = self.inode.is_none() || self.inode == inode;
-        ensure!(kept, "cgroup {} was removed during the run, and its count with it", self.path);
-        self.inode = inode;
-        if inode.is_none() {
-            return Ok(Duration::ZERO);
-        }
-        cgroup::cpu_usage(&self.folder, self.unified)
+        // The usage is on the first line.
+        let mut buffer = [0; 64];
+        let text = self.file.read(&mut buffer);
+        let text = text.with_context(|| format!("cannot read cgroup {}", self.path))?;
+        self.lost |= self.seen && text.is_none();
+        self.seen |= text.is_some();
+        ensure!(
+            !self.lost,
+            "cgroup {} was removed during the run, and its count with it",
+            self.path
+        );
+        text.map_or(Ok(Duration::ZERO), |text| cgroup::parse_cpu_usage(text, self.unified))
     }
 }
 
@@ -112,18 +115,18 @@ mod tests {
     #[test]
     fn a_cgroup_may_appear_late_but_one_that_vanishes_is_an_error() {
         let root = tempfile::tempdir().unwrap();
-        let folder = root.path().join("ours.slice");
-        let mut counter = Counter {
-            path: "/ours.slice".into(),
-            folder: folder.clone(),
-            unified: true,
-            inode: None,
-        };
+        let file = root.path().join("cpu.stat");
+        let (path, unified) = ("/ours.slice".into(), true);
+        let mut counter =
+            Counter { path, file: CounterFile::new(&file), unified, seen: false, lost: false };
         assert_eq!(counter.read().unwrap(), Duration::ZERO);
-        std::fs::create_dir(&folder).unwrap();
-        std::fs::write(folder.join("cpu.stat"), "usage_usec 1500\nuser_usec 900\n").unwrap();
+        std::fs::write(&file, "usage_usec 1500\nuser_usec 900\n").unwrap();
         assert_eq!(counter.read().unwrap(), Duration::from_micros(1500));
-        std::fs::remove_dir_all(&folder).unwrap();
+        // Unlike an ordinary file, a cgroup's cannot be read once it has been removed.
+        std::fs::remove_file(&file).unwrap();
+        counter.file = CounterFile::new(&file);
         assert!(counter.read().unwrap_err().to_string().contains("was removed"));
+        std::fs::write(&file, "usage_usec 7\n").unwrap();
+        assert!(counter.read().is_err(), "a new cgroup of that name has another count");
     }
 }

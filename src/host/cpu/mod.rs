@@ -19,7 +19,7 @@ pub use self::container::container_cpu;
 pub use self::pods::PodMeter;
 use super::cgroup::{self, Hierarchy};
 use super::members::Members;
-use super::table;
+use super::table::{self, CpuClock};
 use crate::base::parallel::lock;
 use crate::model::{ContainerState, EngineFacts, Entry, Snapshot};
 
@@ -37,7 +37,7 @@ pub struct CgroupMeter {
 struct State {
     counters: Vec<Counter>,
     /// Processes in a counted cgroup that are not the run's, and what each had used when last seen.
-    residents: Vec<(Entry, Duration)>,
+    residents: Vec<(CpuClock, Duration)>,
     /// What the residents had used at the start, which keeps the count above zero.
     offset: Duration,
     highest: Duration,
@@ -114,7 +114,9 @@ impl State {
         let residents = entries.into_iter().filter(|entry| is_daemon(entry) && is_in(entry, shims));
         let paths = others.chain([shims.to_owned()]);
         let mut state = Self {
-            residents: residents.map(|entry| (entry, Duration::ZERO)).collect(),
+            residents: residents
+                .filter_map(|it| Some((CpuClock::of(&it)?, Duration::ZERO)))
+                .collect(),
             counters: paths.map(|path| Counter::new(hierarchy, path)).collect(),
             offset: Duration::ZERO,
             highest: Duration::ZERO,
@@ -125,12 +127,10 @@ impl State {
     }
 
     fn used_by_residents(&mut self) -> Duration {
-        for (entry, used) in &mut self.residents {
-            if let Some(time) = table::cpu_time(entry) {
-                // Not its children: those of containerd start and stop our shims, and a shim also
-                // waits for processes whose CPU was never in this cgroup.
-                *used = time.own;
-            }
+        for (clock, used) in &mut self.residents {
+            // Not its children: those of containerd start and stop our shims, and a shim also
+            // waits for processes whose CPU was never in this cgroup.
+            *used = clock.read().unwrap_or(*used);
         }
         self.residents.iter().map(|(_, used)| *used).sum()
     }

@@ -6,16 +6,13 @@ use anyhow::Context as _;
 use humantime::format_duration;
 
 use super::Context;
-use super::watch::{check_memory_kills, explain, life, read, tail_size};
+use super::watch::{Executed, check_memory_kills, execute, explain, life, tail_size};
 use crate::backend::Sandbox;
 use crate::base::order::median;
 use crate::base::units::Unit;
 use crate::model::{Failure, FailureKind, Fault, Metric, Reading};
 use crate::protocol::Exec;
 use crate::runner;
-
-/// A backend may close an exec's output a moment before it knows the exit code.
-const EXIT_CODE_POLL: Duration = Duration::from_millis(2);
 
 pub fn take(context: &Context, exec: &Exec) -> Result<Reading, Fault> {
     let sandbox = context.create(&context.spec(sleeper(context, exec.repeats as usize + 1)))?;
@@ -50,17 +47,9 @@ pub(super) fn once(
     sandbox: &dyn Sandbox,
     command: &[String],
 ) -> Result<Duration, Fault> {
-    let (clock, limit) = (context.clock, context.workload.timeout);
-    let start = clock.now();
-    let (id, mut output) = sandbox.exec(command)?;
-    let printed = read(clock, output.as_mut(), limit, tail_size(context))?;
-    let latency = clock.since(start);
-
-    let mut exit_code = sandbox.exec_exit_code(&id)?;
-    while exit_code.is_none() && clock.since(start) < limit {
-        clock.sleep(EXIT_CODE_POLL)?;
-        exit_code = sandbox.exec_exit_code(&id)?;
-    }
+    let limit = context.workload.timeout;
+    let Executed { latency, printed, exit_code } =
+        execute(context.clock, sandbox, command, limit, tail_size(context))?;
     let failure = match exit_code {
         Some(0) if latency < limit => return Ok(latency),
         Some(0) | None => Failure::new(

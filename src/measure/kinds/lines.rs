@@ -1,8 +1,10 @@
 //! What the runner prints, line by line.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Context;
+use super::splitter::Splitter;
 use super::watch::{explain, tail_size};
 use crate::backend::{Chunk, Output, Sandbox};
 use crate::model::{Failure, FailureKind, Fault};
@@ -15,7 +17,8 @@ pub struct Lines<'a> {
     context: &'a Context<'a>,
     sandbox: &'a dyn Sandbox,
     output: Box<dyn Output>,
-    unread: String,
+    splitter: Splitter,
+    unread: VecDeque<Tail>,
     tail: Tail,
 }
 
@@ -25,7 +28,8 @@ impl<'a> Lines<'a> {
             context,
             sandbox,
             output,
-            unread: String::new(),
+            splitter: Splitter::new(LONGEST_LINE),
+            unread: VecDeque::new(),
             tail: Tail::new(tail_size(context)),
         }
     }
@@ -39,9 +43,8 @@ impl<'a> Lines<'a> {
     ) -> Result<[f64; N], Fault> {
         let (clock, start) = (self.context.clock, self.context.clock.now());
         let failure = loop {
-            while let Some(end) = self.unread.find('\n') {
-                let line: String = self.unread.drain(..=end).collect();
-                if let Some(numbers) = numbers_after(word, &line) {
+            while let Some(line) = self.unread.pop_front() {
+                if let Some(numbers) = numbers_after(word, &String::from_utf8_lossy(line.bytes())) {
                     return Ok(numbers);
                 }
             }
@@ -53,10 +56,7 @@ impl<'a> Lines<'a> {
             match self.output.next(left)? {
                 Chunk::Stdout(bytes, _) => {
                     self.tail.push(&bytes);
-                    if self.unread.len() > LONGEST_LINE {
-                        self.unread.clear();
-                    }
-                    self.unread += &String::from_utf8_lossy(&bytes);
+                    self.unread.extend(self.splitter.push(&bytes));
                 }
                 Chunk::Stderr(bytes) => self.tail.push(&bytes),
                 Chunk::Quiet => {}

@@ -2,6 +2,7 @@
 
 mod context;
 mod lines;
+mod splitter;
 mod watch;
 
 use anyhow::Context as _;

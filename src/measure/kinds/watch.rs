@@ -14,6 +14,8 @@ use crate::runner::wire::{self, Event};
 
 /// How long after its output the engine may take to notice that a container has died.
 const DEATH_NOTICE: Duration = Duration::from_secs(2);
+/// A backend may close an exec's output a moment before it knows the exit code.
+const EXIT_CODE_POLL: Duration = Duration::from_millis(2);
 /// Room for the runner's answer among a runtime's remarks.
 const ANSWER_SIZE: usize = 4096;
 
@@ -40,6 +42,35 @@ pub fn read(
     Ok(String::from_utf8_lossy(tail.bytes()).into_owned())
 }
 
+pub struct Executed {
+    /// From the request until the output had ended.
+    pub latency: Duration,
+    pub printed: String,
+    /// `None` if it still ran at the limit.
+    pub exit_code: Option<i64>,
+}
+
+/// Runs a command in a sandbox that is running, and keeps the last `size` bytes that it printed.
+pub fn execute(
+    clock: &dyn Clock,
+    sandbox: &dyn Sandbox,
+    command: &[String],
+    limit: Duration,
+    size: usize,
+) -> Result<Executed, Fault> {
+    let start = clock.now();
+    let (id, mut output) = sandbox.exec(command)?;
+    let printed = read(clock, output.as_mut(), limit, size)?;
+    let latency = clock.since(start);
+
+    let mut exit_code = sandbox.exec_exit_code(&id)?;
+    while exit_code.is_none() && clock.since(start) < limit {
+        clock.sleep(EXIT_CODE_POLL)?;
+        exit_code = sandbox.exec_exit_code(&id)?;
+    }
+    Ok(Executed { latency, printed, exit_code })
+}
+
 pub fn tail_size(context: &Context) -> usize {
     context.protocol.limits.output_tail.0.try_into().unwrap_or(usize::MAX)
 }
@@ -52,13 +83,18 @@ pub fn killed_for_memory() -> Failure {
 /// Fails if that has happened in a container that still runs, of which an engine may say nothing.
 /// It takes an exec, so call it where no clock runs.
 pub fn check_memory_kills(context: &Context, sandbox: &dyn Sandbox) -> Result<(), Fault> {
-    let (_, mut output) = sandbox.exec(&runner::command(&["exhausted"]))?;
-    let limit = context.protocol.schedule.engine_timeout;
-    let printed = read(context.clock, output.as_mut(), limit, ANSWER_SIZE)?;
+    let (command, limit) =
+        (runner::command(&["exhausted"]), context.protocol.schedule.engine_timeout);
+    let Executed { printed, exit_code, .. } =
+        execute(context.clock, sandbox, &command, limit, ANSWER_SIZE)?;
     // gVisor keeps no count inside, but some engines know.
     let counted = printed.lines().any(|line| wire::decode(line) == Some(Event::Exhausted));
     if counted || sandbox.state()?.oom_killed {
         return Err(killed_for_memory().into());
+    }
+    if exit_code != Some(0) {
+        let cause = "the sandbox could not be asked whether a process was killed for memory";
+        return Err(Failure::new(FailureKind::Runtime, cause).with_output(printed).into());
     }
     Ok(())
 }

@@ -18,7 +18,8 @@ use tokio_util::io::ReaderStream;
 use super::recipe::Recipe;
 use super::tag::{self, Layer};
 use super::{Note, export};
-use crate::backend::docker::{Docker, State};
+use crate::backend::State;
+use crate::backend::docker::Docker;
 use crate::base::text::{abridge, shorten};
 
 /// The deadline of what downloads or compiles, which a protocol's `engine_timeout` is not meant for.

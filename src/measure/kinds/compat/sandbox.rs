@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::Answers;
 use crate::backend::{Chunk, Output, Sandbox, SandboxSpec};
 use crate::base::interrupt;
+use crate::measure::kinds::splitter::Splitter;
 use crate::measure::kinds::steps::archive::{Archive, Packed};
 use crate::measure::kinds::steps::guest;
 use crate::measure::kinds::{Context, watch};
@@ -103,7 +104,7 @@ enum Line {
 /// What the runner has said so far.
 pub(super) struct Heard<'a> {
     checks: &'a [&'a Check],
-    line: Tail,
+    splitter: Splitter,
     pub results: Vec<CheckResult>,
     /// Whether the check after those has begun.
     pub has_begun: bool,
@@ -111,7 +112,12 @@ pub(super) struct Heard<'a> {
 
 impl<'a> Heard<'a> {
     pub fn new(checks: &'a [&'a Check]) -> Self {
-        Self { checks, line: Tail::new(LONGEST_LINE), results: Vec::new(), has_begun: false }
+        Self {
+            checks,
+            splitter: Splitter::new(LONGEST_LINE),
+            results: Vec::new(),
+            has_begun: false,
+        }
     }
 
     fn next_check(&self) -> Option<&'static str> {
@@ -120,12 +126,7 @@ impl<'a> Heard<'a> {
 
     /// A line about any check but the next is ignored, so no result gets another's name.
     pub fn push(&mut self, bytes: &[u8]) {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.line.push(piece);
-            if !piece.ends_with(b"\n") {
-                continue;
-            }
-            let line = std::mem::replace(&mut self.line, Tail::new(LONGEST_LINE));
+        for line in self.splitter.push(bytes) {
             match serde_json::from_slice(line.bytes()) {
                 Ok(Line::Begins { begins }) if self.next_check() == Some(&begins) => {
                     self.has_begun = true;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::backend::{Chunk, Output};
+use crate::measure::kinds::splitter::Splitter;
 use crate::runner::tail::Tail;
 use crate::runner::wire::{self, Event};
 
@@ -24,8 +25,7 @@ pub(super) enum Heard {
 
 pub(super) struct Listener {
     output: Box<dyn Output>,
-    line: Tail,
-    longest_line: usize,
+    splitter: Splitter,
     events: VecDeque<Heard>,
     /// What the runtime printed, or the runner as it failed.
     remarks: Tail,
@@ -34,8 +34,8 @@ pub(super) struct Listener {
 impl Listener {
     pub fn new(output: Box<dyn Output>, tail: usize) -> Self {
         let longest_line = tail.saturating_mul(2).saturating_add(EVENT_FRAME);
-        let (line, remarks) = (Tail::new(longest_line), Tail::new(tail));
-        Self { output, line, longest_line, events: VecDeque::new(), remarks }
+        let (splitter, remarks) = (Splitter::new(longest_line), Tail::new(tail));
+        Self { output, splitter, events: VecDeque::new(), remarks }
     }
 
     /// Waits for a tick at most.
@@ -56,14 +56,10 @@ impl Listener {
     }
 
     fn split(&mut self, bytes: &[u8], at: Instant) {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.line.push(piece);
-            if piece.ends_with(b"\n") {
-                let line = std::mem::replace(&mut self.line, Tail::new(self.longest_line));
-                match str::from_utf8(line.bytes()).ok().and_then(wire::decode) {
-                    Some(event) => self.events.push_back(Heard::Event(event, at)),
-                    None => self.remarks.push(line.bytes()),
-                }
+        for line in self.splitter.push(bytes) {
+            match str::from_utf8(line.bytes()).ok().and_then(wire::decode) {
+                Some(event) => self.events.push_back(Heard::Event(event, at)),
+                None => self.remarks.push(line.bytes()),
             }
         }
     }

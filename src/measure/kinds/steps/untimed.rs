@@ -12,6 +12,7 @@ use super::stage::Staged;
 use super::variant::Variant;
 use super::work::Work;
 use crate::backend::{Chunk, Output, Sandbox, SandboxSpec};
+use crate::measure::kinds::splitter::Splitter;
 use crate::measure::kinds::{Context, watch};
 use crate::model::{ByOperation, Counts, Failure, FailureKind, Fault, TracedPass, TracedStep};
 use crate::protocol::{Kind, Way};
@@ -183,25 +184,22 @@ fn listen(
     let during = "the untimed pass";
     let disk = DiskWatch::new(context.node, &context.protocol.limits, 1);
     let patience = limit.saturating_add(context.protocol.schedule.engine_timeout);
-    let (mut line, mut remarks) = (Tail::new(LONGEST_LINE), Tail::new(watch::tail_size(context)));
+    let (mut splitter, mut remarks) =
+        (Splitter::new(LONGEST_LINE), Tail::new(watch::tail_size(context)));
     let mut heard = context.clock.now();
     let (kind, cause) = loop {
         disk.check(during)?;
         match output.next(TICK)? {
             Chunk::Stdout(bytes, _) => {
                 heard = context.clock.now();
-                for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-                    line.push(piece);
-                    if piece.ends_with(b"\n") {
-                        match Line::parse(line.bytes()) {
-                            Some(Line::Event(Event::End)) => return Ok(()),
-                            Some(Line::Event(Event::Exhausted)) => {
-                                return Err(watch::killed_for_memory().into());
-                            }
-                            Some(parsed) => lines.push(parsed),
-                            None => remarks.push(line.bytes().trim_ascii_start()),
+                for line in splitter.push(&bytes) {
+                    match Line::parse(line.bytes()) {
+                        Some(Line::Event(Event::End)) => return Ok(()),
+                        Some(Line::Event(Event::Exhausted)) => {
+                            return Err(watch::killed_for_memory().into());
                         }
-                        line = Tail::new(LONGEST_LINE);
+                        Some(parsed) => lines.push(parsed),
+                        None => remarks.push(line.bytes().trim_ascii_start()),
                     }
                 }
             }

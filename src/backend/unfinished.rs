@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::backend::docker::State;
+use crate::backend::State;
 use crate::store::{Manifest, Run};
 
 fn list(state: &State) -> PathBuf {
