@@ -1,7 +1,9 @@
 //! The network tests. Each runs for a set time, and prints `NAME AMOUNT SECONDS`.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -50,9 +52,10 @@ impl Client {
     /// The clock stops when the server has confirmed the last byte, so no buffer counts as speed.
     fn send(&self) -> Done {
         let (mut stream, block) = (self.open(SINK)?, vec![1; BLOCK]);
+        let mut file = as_file(stream.try_clone()?);
         let (start, mut sent, mut confirmed) = (Instant::now(), 0, [0; 8]);
         while start.elapsed() < self.each {
-            stream.write_all(&block)?;
+            file.write_all(&block)?;
             sent += BLOCK as u64;
         }
         stream.shutdown(Shutdown::Write)?;
@@ -63,7 +66,7 @@ impl Client {
 
     fn receive(&self) -> Done {
         let (mut block, start, mut received) = (vec![0; BLOCK], Instant::now(), 0);
-        let mut stream = self.open(SOURCE)?;
+        let mut stream = as_file(self.open(SOURCE)?);
         while received == 0 || start.elapsed() < self.each {
             let count = stream.read(&mut block)?;
             require(count > 0, "the server hung up")?;
@@ -156,6 +159,12 @@ impl Client {
             }
         }
     }
+}
+
+/// For `read` and `write`, which iperf3 uses. A stream would call `recv` and `send`, and under
+/// gVisor the choice of call shows in the throughput.
+fn as_file(stream: TcpStream) -> File {
+    OwnedFd::from(stream).into()
 }
 
 fn report(name: &str, done: Done) -> io::Result<()> {
