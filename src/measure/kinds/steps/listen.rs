@@ -1,17 +1,16 @@
 //! The runner's events, picked out of a container's output.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
+use super::disk::TICK;
 use crate::backend::{Chunk, Output};
 use crate::measure::kinds::splitter::Splitter;
 use crate::runner::tail::Tail;
 use crate::runner::wire::{self, Event};
 
-/// How often a wait stops to look at the disk. Events end it at once.
-const TICK: Duration = Duration::from_millis(100);
 /// An event's length, apart from the step's output. Most is room for its pipelines' statuses.
 const EVENT_FRAME: usize = 8192;
 
@@ -67,6 +66,8 @@ impl Listener {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use proptest::prelude::*;
 
     use super::*;

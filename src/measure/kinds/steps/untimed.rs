@@ -6,7 +6,7 @@ use anyhow::bail;
 use humantime::format_duration;
 use serde::Deserialize;
 
-use super::disk::DiskWatch;
+use super::disk::{DiskWatch, TICK};
 use super::guest;
 use super::stage::Staged;
 use super::variant::Variant;
@@ -20,8 +20,6 @@ use crate::runner;
 use crate::runner::tail::Tail;
 use crate::runner::wire::{self, Event};
 
-/// How often a wait stops to look at the disk.
-const TICK: Duration = Duration::from_millis(100);
 /// A step's counts take about 2 KiB for each of its programs.
 const LONGEST_LINE: usize = 16 << 20;
 /// For one probe. The slowest takes under a second on real hardware.
