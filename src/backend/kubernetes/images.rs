@@ -73,7 +73,8 @@ impl Sources {
                 let plain = agent_image.unwrap_or(PLAIN_IMAGE);
                 if !protocol.workloads.is_empty() {
                     note(&format!(
-                        "The protocol's images need --registry, so the probes use {plain}."
+                        "The protocol's images need --registry, so the probes use {plain}. If the \
+                         nodes cannot pull that, add --registry."
                     ));
                 }
                 Ok(plain.into())
