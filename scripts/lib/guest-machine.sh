@@ -1,8 +1,10 @@
-# shellcheck shell=bash disable=SC2154 # `out`, `binary`, `kata` and `scratch` are the caller's.
+# shellcheck shell=bash disable=SC2154 # `out`, `binary`, `kata`, `kernel` and `scratch` are the caller's.
 # The emulated machine of scripts/guest: its disks, and starting and stopping it.
 
 # These outlive the guest, so that it can go on after a crash.
 disks=$out/disks
+# A root holds one kernel's modules.
+root_disk=$disks/root-$kernel.qcow2
 # The guest's second serial port: a line for each result, and signs of life.
 reports=$scratch/reports
 qemu=''
@@ -11,22 +13,24 @@ prepare_machine() {
     need qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils mmdebstrap:mmdebstrap \
         mke2fs:e2fsprogs debian-archive-keyring
     # This disk holds nothing of bench, and is never written to, so one serves every run.
-    machine=$PWD/target/guest/$(sha256sum scripts/lib/guest-disk | cut -c 1-12)
+    machine=$PWD/target/guest/$kernel-$(sha256sum scripts/lib/guest-disk | cut -c 1-12)
     if [ ! -e "$machine/ready" ]; then
         say "Building the guest's disk in $machine."
         mkdir -p "$machine"
-        as_root unshare --mount --pid --kill-child --mount-proc scripts/lib/guest-disk "$machine"
+        as_root unshare --mount --pid --kill-child --mount-proc \
+            scripts/lib/guest-disk "$machine" "$kernel"
         touch "$machine/ready"
     fi
 
     mkdir -p "$disks" "$scratch/job"
-    [ -e "$disks/root.qcow2" ] ||
-        qemu-img create -q -f qcow2 -F raw -b "$machine/disk.img" "$disks/root.qcow2"
+    [ -e "$root_disk" ] ||
+        qemu-img create -q -f qcow2 -F raw -b "$machine/disk.img" "$root_disk"
     [ -e "$disks/out.img" ] || make_disk "$disks/out.img" 4096
     [ -z "$kata" ] ||
         make_disk "$scratch/kata.img" $(($(du -sm --apparent-size "$kata" | cut -f 1) * 2 + 64)) -d "$kata"
 
     cp "$binary" "$scratch/job/bench"
+    echo "$kernel" >"$scratch/job/kernel"
     cp scripts/lib/guest-job "$scratch/job/run"
     cp scripts/lib/guest-{kata.sh,kata.toml,protocol.toml,trace.txt} "$scratch/job"
     mv "$scratch/job/guest-protocol.toml" "$scratch/job/protocol.toml"
@@ -55,7 +59,7 @@ start_guest() {
         -serial "file:$reports"
         -kernel "$machine/vmlinuz" -initrd "$machine/initrd.img"
         -append 'root=LABEL=guest rw console=ttyS0 quiet isolcpus=0 mitigations=off oops=panic panic=-1'
-        -drive "$(drive "$disks/root.qcow2" format=qcow2,cache=unsafe)"
+        -drive "$(drive "$root_disk" format=qcow2,cache=unsafe)"
         -drive "$(drive "$scratch/in.tar" format=raw,readonly=on)"
         -drive "$(drive "$disks/out.img" format=raw,cache=unsafe)"
     )
