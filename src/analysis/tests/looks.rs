@@ -1,5 +1,7 @@
 //! Simulated runs that stop early. `docs/method.md` quotes what the ignored test prints.
 
+use std::path::Path;
+
 use itertools::Itertools;
 
 use super::*;
@@ -27,9 +29,8 @@ impl Noise<'_> {
 }
 
 /// The logarithm of each host time of a real study, less that of its series' median.
-fn residuals() -> Vec<f64> {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/run/study-0.2");
-    let run = Run::open(folder.as_ref()).unwrap();
+fn residuals(folder: &str) -> Vec<f64> {
+    let run = Run::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
     let timed = run.samples.iter().filter(|sample| !sample.warmup).filter_map(|sample| {
         let series = (&sample.workload, &sample.arm, &sample.reading.labels);
         Some((series, sample.reading.value("host_time")?.ln()))
@@ -84,10 +85,10 @@ fn simulate(ratio: f64, noise: Noise, looks: &[usize], trials: u32) -> Shares {
 }
 
 fn assert_targets(looks: &[usize], trials: u32) {
-    let residuals = residuals();
+    let studies = ["results/reference", "tests/fixtures/run/study-0.2"].map(residuals);
     let sizes = [0.05, 0.1, 0.25];
     let noises = [sizes.map(Noise::LogNormal), sizes.map(Noise::Drifting)].concat();
-    for noise in noises.into_iter().chain([Noise::Drawn(&residuals)]) {
+    for noise in noises.into_iter().chain(studies.iter().map(|study| Noise::Drawn(study))) {
         let name = format!("{noise:?}").chars().take(16).collect::<String>();
         let [same, near, slower] = [1.0, 1.15, 1.5].map(|it| simulate(it, noise, looks, trials));
         let covered = same.covered.min(near.covered).min(slower.covered);
