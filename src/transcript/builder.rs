@@ -130,6 +130,11 @@ impl<'a> Builder<'a> {
         self.find(Key::of(id)).filter(|call| call.end.is_none())
     }
 
+    /// Whether a result under `id` is that of a command, or of a wait for one.
+    pub fn awaits_command(&mut self, id: &str) -> bool {
+        self.waiting(id).is_some_and(|call| call.command().is_some())
+    }
+
     pub fn end(&mut self, id: &str, end: End) {
         self.end_by(Key::of(id), end);
     }

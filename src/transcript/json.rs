@@ -181,9 +181,7 @@ impl Fields for Value {
 
     fn content(&self) -> Cow<'_, str> {
         match self {
-            Value::Array(parts) => {
-                parts.iter().map(|part| part["text"].text()).collect::<Vec<_>>().join("\n").into()
-            }
+            Value::Array(parts) => parts.iter().map(|part| part["text"].text()).join("\n").into(),
             other => other.text().into(),
         }
     }

@@ -186,15 +186,14 @@ impl<'a> Walk<'a> {
     }
 
     fn binary(&mut self, node: Node) -> Option<Value> {
-        let is_sum = |node: &Node| operator(*node) == "+";
-        if !is_sum(&node) {
+        if !is_sum(node) {
             self.field(node, "left");
             self.branch(node.child_by_field_name("right"));
             return None;
         }
         // A long text added up line by line nests as deeply as it has lines.
         let (mut left, mut parts) = (node, Vec::new());
-        while is_sum(&left) {
+        while is_sum(left) {
             parts.push(left.child_by_field_name("right")?);
             left = left.child_by_field_name("left")?;
         }
@@ -274,9 +273,9 @@ fn children(node: Node) -> Vec<Node> {
     node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
 }
 
-fn operator<'t>(node: Node<'t>) -> &'t str {
+fn is_sum(node: Node) -> bool {
     let operator = node.child_by_field_name("operator");
-    operator.filter(|_| node.kind() == "binary_expression").map_or("", |operator| operator.kind())
+    node.kind() == "binary_expression" && operator.is_some_and(|operator| operator.kind() == "+")
 }
 
 /// A level of nesting costs so much that `COPY_LIMIT` also bounds how deep a constant can be.

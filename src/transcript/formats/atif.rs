@@ -58,9 +58,7 @@ fn trajectory(document: &Value, noun: &str, out: &mut Builder) -> Result<()> {
                 continue;
             }
             let id = format!("{noun} {number}.{index}");
-            if !scripts.ask(&id, tool, &arguments, None, out) {
-                tools::ask(out, &id, tool, &arguments, None);
-            }
+            scripts.ask(&id, tool, &arguments, None, out);
             if document["agent"]["name"] == "mini-swe-agent" {
                 mini_swe_agent::expect_no_code_if_it_submits(&id, out);
             }

@@ -37,7 +37,7 @@ struct Script {
 }
 
 impl Scripts {
-    /// False if the call is no script, and the caller must pass it on.
+    /// As `tools::ask`, for a call that may be a script.
     pub fn ask(
         &mut self,
         id: &str,
@@ -45,7 +45,7 @@ impl Scripts {
         arguments: &Value,
         cwd: Option<&str>,
         out: &mut Builder,
-    ) -> bool {
+    ) {
         if tool == "wait" {
             let cell = Some(Key::of(arguments["cell_id"].id()));
             if let Some(script) = self.unfinished.iter_mut().find(|script| script.cell == cell) {
@@ -53,14 +53,13 @@ impl Scripts {
             }
         }
         let Some(source) = arguments["input"].as_str().filter(|_| tool == "exec") else {
-            return false;
+            return tools::ask(out, id, tool, arguments, cwd);
         };
         match script::tool_calls(source) {
             Ok(calls) if calls.is_empty() => out.skip(tool, Reason::OwnTool),
             Ok(calls) => self.start(id, &calls, cwd, out),
             Err(reason) => out.skip(tool, reason),
         }
-        true
     }
 
     fn start(&mut self, id: &str, calls: &[ToolCall], cwd: Option<&str>, out: &mut Builder) {

@@ -78,9 +78,7 @@ impl Reader {
 
     fn call(&mut self, id: &str, tool: &str, arguments: &Value, out: &mut Builder) {
         out.is_repeat(Key::of(id));
-        if !self.scripts.ask(id, tool, arguments, self.cwd.as_deref(), out) {
-            tools::ask(out, id, tool, arguments, self.cwd.as_deref());
-        }
+        self.scripts.ask(id, tool, arguments, self.cwd.as_deref(), out);
     }
 
     fn output(&mut self, id: &str, output: &Value, out: &mut Builder) {

@@ -39,7 +39,7 @@ pub fn read(source: Source, out: &mut Builder) -> Result<()> {
             None => tools::ask(out, "", tool, &given, None),
         }
         let completed = call["status"] == "completed";
-        if out.waiting("").is_some_and(|call| call.command().is_some()) {
+        if out.awaits_command("") {
             tools::conclude(out, "", Status::Ended(command_end(call, &result)));
         } else {
             tools::answer(out, "", "", if completed { Flag::Success } else { Flag::Error });

@@ -29,7 +29,7 @@ pub fn read(source: Source, out: &mut Builder) -> Result<()> {
         }
         let (id, extras) = (event["cause"].id(), event.get("extras").unwrap_or(event));
         let failed = matches!(event["observation"].text(), "error" | "user_rejected");
-        if terminal.expects(out, &id) {
+        if out.awaits_command(&id) {
             let code = extras["metadata"]["exit_code"].code().or(extras["exit_code"].code());
             terminal.end(out, &id, code, &extras["metadata"]);
         } else {

@@ -34,7 +34,7 @@ pub fn read(source: Source, out: &mut Builder) -> Result<()> {
                 out.is_repeat(Key::of(id));
                 tools::ask(out, id, tool, action, None);
             }
-            "ObservationEvent" if terminal.expects(out, id) => match exit_code(result) {
+            "ObservationEvent" if out.awaits_command(id) => match exit_code(result) {
                 None if result["is_error"] != true => {
                     tools::conclude(out, id, Status::Ended(End::Ran))
                 }

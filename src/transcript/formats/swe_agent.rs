@@ -70,9 +70,9 @@ pub fn read(source: Source, out: &mut Builder) -> Result<()> {
             _ => Ok(vec![Action::command(action.strip_suffix('\n').unwrap_or(action))]),
         };
         out.ask("", tool, cwd.as_deref(), lowered);
-        match out.waiting("").map(|call| call.command()) {
-            Some(Some(_)) => out.end("", command_end(seen)),
-            _ => editor::end(out, "", false, &Value::Null),
+        match out.awaits_command("") {
+            true => out.end("", command_end(seen)),
+            false => editor::end(out, "", false, &Value::Null),
         }
         folder = noted.or(folder);
         window = shown.or(window);

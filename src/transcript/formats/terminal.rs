@@ -15,11 +15,6 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Whether a result under `id` is that of a command, or of a wait for one.
-    pub fn expects(&self, out: &mut Builder, id: &str) -> bool {
-        out.waiting(id).is_some_and(|call| call.command().is_some())
-    }
-
     /// No code is a refusal, and -1 a command that is still running.
     pub fn end(&mut self, out: &mut Builder, id: &str, code: Option<i32>, metadata: &Value) {
         let after = metadata["working_dir"].filled().filter(|folder| folder.len() <= 4096);

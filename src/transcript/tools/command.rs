@@ -34,14 +34,10 @@ pub fn lower(arguments: &Value, cwd: Option<String>) -> (Option<String>, Lowered
     if let Some(found) = PATCH.captures(&script) {
         return (within(cwd.as_deref(), found.get(1).map(|cd| cd.as_str())), patch::lower(&script));
     }
-    (
-        cwd,
-        if only_submits(&script) {
-            Err(Reason::Submission)
-        } else {
-            Ok(vec![Action::command(script)])
-        },
-    )
+    if only_submits(&script) {
+        return (cwd, Err(Reason::Submission));
+    }
+    (cwd, Ok(vec![Action::command(script)]))
 }
 
 /// mini-swe-agent ends by printing a marker, and perhaps its patch. Anything more is real work.
