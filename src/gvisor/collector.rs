@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -103,8 +103,8 @@ impl Collector {
     /// A row for each target, in order. Sandboxes that are not among them are forgotten.
     pub fn sweep(&self, targets: &[Target], at_once: usize) -> Vec<Row> {
         let current: BTreeSet<_> = targets.iter().collect();
-        self.routes().retain(|target, _| current.contains(target));
-        self.known_releases().retain(|target, _| current.contains(target));
+        lock(&self.routes).retain(|target, _| current.contains(target));
+        lock(&self.corrects_cpu).retain(|target, _| current.contains(target));
         parallel::map(targets, at_once, |target| self.collect(target))
     }
 
@@ -123,7 +123,7 @@ impl Collector {
             // Half of the time is kept for the fallback.
             Method::Direct => {
                 self.direct(target, Deadline::after(self.timeout / 2)).or_else(|error| {
-                    self.routes().remove(target);
+                    lock(&self.routes).remove(target);
                     interrupt::check()?;
                     self.fallbacks.fetch_add(1, Ordering::Relaxed);
                     fallback = Some(format!("{error:#}"));
@@ -143,12 +143,12 @@ impl Collector {
     }
 
     fn direct(&self, target: &Target, deadline: Deadline) -> Result<(Stats, Method)> {
-        let cached = self.routes().get(target).cloned();
+        let cached = lock(&self.routes).get(target).cloned();
         let route = match cached {
             Some(route) => route,
             None => {
                 let route = Arc::new(Route::find(target, deadline)?);
-                self.routes().insert(target.clone(), Arc::clone(&route));
+                lock(&self.routes).insert(target.clone(), Arc::clone(&route));
                 route
             }
         };
@@ -166,20 +166,12 @@ impl Collector {
         self.subprocesses.fetch_add(1, Ordering::Relaxed);
         let mut stats = events.stats(deadline)?;
         if self.explains_cpu {
-            let known = self.known_releases().get(target).copied();
+            let known = lock(&self.corrects_cpu).get(target).copied();
             stats.cpu_corrected =
                 known.unwrap_or_else(|| subprocess::corrects_cpu(&program, deadline));
-            self.known_releases().insert(target.clone(), stats.cpu_corrected);
+            lock(&self.corrects_cpu).insert(target.clone(), stats.cpu_corrected);
         }
         Ok((stats, Method::Subprocess))
-    }
-
-    fn known_releases(&self) -> MutexGuard<'_, HashMap<Target, Option<bool>>> {
-        lock(&self.corrects_cpu)
-    }
-
-    fn routes(&self) -> MutexGuard<'_, HashMap<Target, Arc<Route>>> {
-        lock(&self.routes)
     }
 }
 

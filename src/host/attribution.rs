@@ -4,8 +4,7 @@ use itertools::Itertools;
 
 use super::footprint::Footprint;
 use super::members::{Member, Members};
-use crate::model::{Attribution, Process, Role};
-use crate::model::{Entry, Memory, Snapshot};
+use crate::model::{Attribution, Entry, Memory, Process, Role, Snapshot};
 
 impl Process {
     /// Without its folder. Empty where neither its command line nor its role tells.

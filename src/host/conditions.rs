@@ -10,36 +10,27 @@ use super::Ticks;
 use crate::base::interrupt::{self, Interrupted};
 use crate::model::Conditions;
 
-/// Conditions in the making: begun before a sample, finished after it.
-pub struct ConditionsWatch {
-    before: Conditions,
-    start: Totals,
-}
-
-impl ConditionsWatch {
-    /// Does nothing for `pause`, to see what the host does by itself.
-    pub fn begin(pause: Duration) -> Result<Self, Interrupted> {
-        let earlier = Totals::read();
-        interrupt::sleep(pause)?;
-        let start = Totals::read();
-        let before = Conditions {
-            load1: LoadAverage::current()
-                .ok()
-                .map(|load| (f64::from(load.one) * 100.0).round() / 100.0),
-            busy_before: start.cpu_share(&earlier, Ticks::busy),
-            page_cache_bytes: Meminfo::current().ok().map(|memory| memory.cached + memory.buffers),
-            ..Conditions::default()
-        };
-        Ok(Self { before, start })
-    }
-
-    pub fn finish(self) -> Conditions {
+/// Does nothing for `pause`, to see what the host does by itself. What it returns is called when
+/// the sample has ended.
+pub fn watch_conditions(pause: Duration) -> Result<impl FnOnce() -> Conditions, Interrupted> {
+    let earlier = Totals::read();
+    interrupt::sleep(pause)?;
+    let start = Totals::read();
+    let before = Conditions {
+        load1: LoadAverage::current()
+            .ok()
+            .map(|load| (f64::from(load.one) * 100.0).round() / 100.0),
+        busy_before: start.cpu_share(&earlier, Ticks::busy),
+        page_cache_bytes: Meminfo::current().ok().map(|memory| memory.cached + memory.buffers),
+        ..Conditions::default()
+    };
+    Ok(move || {
         let end = Totals::read();
         let [cpu_pressure, memory_pressure, io_pressure] =
-            [0, 1, 2].map(|kind| end.pressure(&self.start, kind));
-        let steal = end.cpu_share(&self.start, |ticks| ticks.steal);
-        Conditions { steal, cpu_pressure, memory_pressure, io_pressure, ..self.before }
-    }
+            [0, 1, 2].map(|kind| end.pressure(&start, kind));
+        let steal = end.cpu_share(&start, |ticks| ticks.steal);
+        Conditions { steal, cpu_pressure, memory_pressure, io_pressure, ..before }
+    })
 }
 
 /// The kernel's rising counters at one moment.

@@ -21,7 +21,7 @@ mod tests;
 mod ticks;
 
 pub use available::{Available, available_memory};
-pub use conditions::ConditionsWatch;
+pub use conditions::watch_conditions;
 pub use cpu::{CgroupMeter, PodMeter, container_cpu, remove_cgroups};
 pub use facts::complete_facts;
 pub use gauge::{Calibration, CgroupGauge, Level};

@@ -1,6 +1,6 @@
 //! Taking a snapshot of a running container.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
@@ -25,10 +25,21 @@ impl Snapshot {
 
     /// The first half of `take`: who belongs to the container. It needs no privilege.
     pub fn list(container: &ContainerState) -> Self {
-        let mut snapshot = Self::empty(container);
         let pid = container.pid.unwrap_or_default();
-        snapshot.init = table::status(pid, "Tgid").unwrap_or(pid);
-        (snapshot.processes, snapshot.errors) = table::list();
+        let init = table::status(pid, "Tgid").unwrap_or(pid);
+        let (processes, errors) = table::list();
+        let mut snapshot = Self {
+            format: super::snapshot::FORMAT,
+            note: None,
+            container: container.id.clone(),
+            name: container.name.clone(),
+            runtime: container.runtime.clone(),
+            kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
+            init,
+            processes,
+            cgroups: BTreeMap::new(),
+            errors,
+        };
         let members = Members::of(&snapshot);
         let others = members.bystanders.iter().filter(|entry| entry.pid != table::own_pid());
         let others = others.map(|entry| without_arguments(entry, &container.id));
@@ -202,15 +213,11 @@ pub fn remaining_pids(ids: &[String]) -> Vec<i32> {
     }
     let ids: HashSet<_> = ids.iter().map(String::as_str).collect();
     let belongs = |entry: &&Entry| {
-        let names: BTreeSet<_> = cgroup::paths(&entry.cgroups).flat_map(|p| p.split('/')).collect();
-        let helps = helper::recognise(&entry.cmdline).map(|helper| helper.container);
-        let mut pods = names.iter().filter_map(|name| cgroup::pod_in(name));
-        pods.any(|uid| ids.contains(&*uid))
-            || names
-                .into_iter()
-                .filter_map(cgroup::container_in)
-                .chain(helps)
-                .any(|id| ids.contains(id))
+        let names = || cgroup::paths(&entry.cgroups).flat_map(|path| path.split('/'));
+        names().filter_map(cgroup::pod_in).any(|uid| ids.contains(&*uid))
+            || names().filter_map(cgroup::container_in).any(|id| ids.contains(id))
+            || helper::recognise(&entry.cmdline)
+                .is_some_and(|helper| ids.contains(helper.container))
     };
     let (entries, _) = table::list();
     entries.iter().filter(|entry| entry.is_alive()).filter(belongs).map(|entry| entry.pid).collect()

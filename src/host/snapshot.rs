@@ -1,34 +1,19 @@
 //! The file that keeps a snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use crate::model::{ContainerState, Entry, Snapshot};
+use crate::model::{Entry, Snapshot};
 
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 1;
 const LARGEST_FILE: ByteSize = ByteSize::mib(64);
 const MOST_PROCESSES: usize = 100_000;
 
 impl Snapshot {
-    pub(super) fn empty(container: &ContainerState) -> Self {
-        Self {
-            format: FORMAT,
-            note: None,
-            container: container.id.clone(),
-            name: container.name.clone(),
-            runtime: container.runtime.clone(),
-            kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
-            init: 0,
-            processes: Vec::new(),
-            cgroups: BTreeMap::new(),
-            errors: Vec::new(),
-        }
-    }
-
     pub fn open(path: &Path) -> Result<Self> {
         let text = crate::base::text::read(path, LARGEST_FILE)?;
         Self::parse(&text).with_context(|| path.display().to_string())

@@ -13,17 +13,16 @@ const KERNEL_THREAD: u32 = 0x0020_0000;
 
 /// Every process but the kernel's own, and each failure that may hide one.
 pub fn list() -> (Vec<Entry>, Vec<String>) {
+    let pids = match numbers_in("/proc") {
+        Ok(pids) => pids,
+        Err(error) => return (Vec::new(), vec![error.to_string()]),
+    };
     let (mut entries, mut errors) = (Vec::new(), Vec::new());
-    match numbers_in("/proc") {
-        Err(error) => errors.push(error.to_string()),
-        Ok(pids) => {
-            for pid in pids {
-                match entry(pid) {
-                    Ok(entry) => entries.extend(entry),
-                    Err(error) if is_gone(&error) => {}
-                    Err(error) => errors.push(error.to_string()),
-                }
-            }
+    for pid in pids {
+        match entry(pid) {
+            Ok(entry) => entries.extend(entry),
+            Err(error) if is_gone(&error) => {}
+            Err(error) => errors.push(error.to_string()),
         }
     }
     (entries, errors)

@@ -30,13 +30,17 @@ fn init(snapshot: &mut Snapshot) -> &mut Entry {
     snapshot.processes.iter_mut().find(|entry| entry.pid == snapshot.init).unwrap()
 }
 
-/// Adds a process of 1 MiB that is in none of the container's cgroups.
+/// A process of 1 MiB that is in no cgroup.
+fn process(pid: i32, parent: i32, command: &str) -> Entry {
+    let usage = Usage { pss: MIB, pss_anon: MIB, address_space: pid, ..Usage::default() };
+    let cmdline = command.split(' ').map(String::from).collect();
+    Entry { pid, parent, cmdline, memory: Memory::Read(usage), ..Entry::default() }
+}
+
 fn add(snapshot: &mut Snapshot, parent: i32, started: u64, command: &str) {
     let pid = 900_000 + i32::try_from(snapshot.processes.len()).unwrap();
-    let usage = Usage { pss: MIB, pss_anon: MIB, address_space: pid, ..Usage::default() };
-    let cmdline = command.replace("ID", &snapshot.container).split(' ').map(String::from).collect();
-    let memory = Memory::Read(usage);
-    snapshot.processes.push(Entry { pid, parent, started, cmdline, memory, ..Entry::default() });
+    let command = command.replace("ID", &snapshot.container);
+    snapshot.processes.push(Entry { started, ..process(pid, parent, &command) });
 }
 
 #[test]
@@ -328,15 +332,8 @@ fn gvisor_pod(uid: &str, first: i32) -> Vec<Entry> {
     ];
     let mut entries = Vec::new();
     for (pid, (parent, cgroup, line)) in (first..).zip(rows) {
-        let usage = Usage { pss: MIB, pss_anon: MIB, address_space: pid, ..Usage::default() };
-        entries.push(Entry {
-            pid,
-            parent: parent.map_or(1, |place| first + place),
-            cmdline: line.split(' ').map(Into::into).collect(),
-            cgroups: vec![cgroup.to_owned()],
-            memory: Memory::Read(usage),
-            ..Entry::default()
-        });
+        let parent = parent.map_or(1, |place| first + place);
+        entries.push(Entry { cgroups: vec![cgroup.to_owned()], ..process(pid, parent, &line) });
     }
     entries
 }

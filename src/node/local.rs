@@ -19,7 +19,7 @@ use crate::base::caller;
 use crate::base::interrupt::Interrupted;
 use crate::base::parallel::lock;
 use crate::gvisor::Target;
-use crate::host::{self, Available, Calibration, CgroupGauge, CgroupMeter, ConditionsWatch};
+use crate::host::{self, Available, Calibration, CgroupGauge, CgroupMeter};
 use crate::kata;
 use crate::model::{ArmFacts, ContainerState, EngineFacts, HostFacts, Isolation, Snapshot};
 
@@ -166,8 +166,7 @@ impl Node for LocalNode {
     }
 
     fn watch_conditions(&self, pause: Duration) -> Result<ConditionsCheck, Interrupted> {
-        let watch = ConditionsWatch::begin(pause)?;
-        Ok(Box::new(|| watch.finish()))
+        Ok(Box::new(host::watch_conditions(pause)?))
     }
 
     fn disks(&self) -> Disks<'_> {
