@@ -2,10 +2,9 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 
 use jiff::civil::Date;
-use regex::Regex;
+use regex::regex;
 
 /// The dates of each runc series, by patch number, from its change log.
 const RUNC: &[(&str, &str)] = &[
@@ -33,10 +32,10 @@ pub(super) fn version(program: &Path) -> Option<String> {
 
 /// gVisor's versions are dates. Those of other runtimes than runc tell nothing.
 pub(super) fn date(version: &str) -> Option<Date> {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^runsc version \D*(?:0\.0~)?(?<date>20\d{6})|^runc version (?<series>\d+\.\d+)\.(?<patch>\d+)").expect("a valid pattern")
-    });
-    let found = PATTERN.captures(version)?;
+    let pattern = regex!(
+        r"^runsc version \D*(?:0\.0~)?(?<date>20\d{6})|^runc version (?<series>\d+\.\d+)\.(?<patch>\d+)"
+    );
+    let found = pattern.captures(version)?;
     let digits = match found.name("date") {
         Some(date) => date.as_str(),
         None => {

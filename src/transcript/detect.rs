@@ -2,10 +2,9 @@
 
 use std::io::{BufRead, Cursor, Read};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use serde_json::Value;
 
 use super::json::{self, Fields};
@@ -155,11 +154,9 @@ fn pick_session(source: Source, wanted: Option<&str>) -> Result<(Document, Optio
 
 /// `[ -f x ]` and `{ make; }` are commands. JSON under a comment is damaged, and no list.
 fn looks_like_json(head: &[u8]) -> bool {
-    static START: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*((#|//|```).*\n\s*)*(\{\s*("|\}|$)|\[\s*(\{|\]|$|"[^"]*"\s*,)|\[["0-9])"#)
-            .expect("a valid pattern")
-    });
-    START.is_match(head)
+    let start =
+        regex!(r#"^\s*((#|//|```).*\n\s*)*(\{\s*("|\}|$)|\[\s*(\{|\]|$|"[^"]*"\s*,)|\[["0-9])"#);
+    start.is_match(head)
 }
 
 /// The `.json` files of a folder, or of its `events` folder, in the order of their numbers.

@@ -1,9 +1,8 @@
 //! Just enough of the shell's grammar to tell where a command of several lines ends.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Open {
@@ -114,12 +113,10 @@ impl Reader {
     }
 
     fn here_document(&mut self, rest: &str) -> usize {
-        static START: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"^<<-?\s*((?:'[^']*'|"[^"]*"|[^\s;&|()<>'"])+)"#).expect("a valid pattern")
-        });
         // As in bash, which refuses more.
         const AT_ONCE: usize = 16;
-        let Some(found) = START.captures(rest) else { return 2 };
+        let start = regex!(r#"^<<-?\s*((?:'[^']*'|"[^"]*"|[^\s;&|()<>'"])+)"#);
+        let Some(found) = start.captures(rest) else { return 2 };
         if self.delimiters.len() < AT_ONCE {
             self.delimiters.push_back(found[1].replace(['\'', '"', '\\'], ""));
         }
@@ -145,10 +142,8 @@ fn word_length(text: &str) -> usize {
 
 /// Whether a command sends a signal to other processes.
 pub fn kills(command: &str) -> bool {
-    static KILL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:^|[\s;&|(])(?:p?kill(?:all)?|fuser -k)(?:\s|$)").expect("a valid pattern")
-    });
-    KILL.is_match(command)
+    let kill = regex!(r"(?:^|[\s;&|(])(?:p?kill(?:all)?|fuser -k)(?:\s|$)");
+    kill.is_match(command)
 }
 
 #[cfg(test)]

@@ -1,11 +1,10 @@
 //! JSON as agents write it: perhaps unfinished, and with few fields that can be relied on.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use regex::bytes::{Captures, Regex};
+use regex::bytes::{Captures, regex};
 use serde_json::Value;
 
 /// Parsed JSON takes up to 100 bytes for each value, however short its text is.
@@ -67,10 +66,8 @@ fn parse_within<T>(
 
 /// Agents cut long output between the halves of a surrogate pair, which `serde_json` refuses.
 fn mend_surrogates(bytes: &[u8]) -> Cow<'_, [u8]> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)").expect("a valid pattern")
-    });
-    ESCAPE.replace_all(bytes, |found: &Captures| {
+    let escape = regex!(r"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)");
+    escape.replace_all(bytes, |found: &Captures| {
         found.get(1).map_or_else(|| found[0].to_vec(), |_| br"\ufffd".to_vec())
     })
 }

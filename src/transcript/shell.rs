@@ -1,9 +1,7 @@
 //! Which traces need bash.
 
-use std::sync::LazyLock;
-
 use clap::ValueEnum;
-use regex::Regex;
+use regex::regex;
 
 use super::Format;
 use crate::model::{Action, Trace};
@@ -19,12 +17,11 @@ impl Trace {
 }
 
 fn uses_bash(action: &Action) -> bool {
-    static BASH_ONLY: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?mx) &> | \|& | <<< | [<>]\( | \[\[\s | \{\d+\.\.\d+\} | (?:^|[\s=])\$'
-            | (?:^|[;&|(])\s*(?:source|pushd|popd|declare|shopt)\s | \bpipefail\b";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    matches!(action, Action::Command { command } if BASH_ONLY.is_match(command))
+    let bash_only = regex!(
+        r"(?mx) &> | \|& | <<< | [<>]\( | \[\[\s | \{\d+\.\.\d+\} | (?:^|[\s=])\$'
+            | (?:^|[;&|(])\s*(?:source|pushd|popd|declare|shopt)\s | \bpipefail\b"
+    );
+    matches!(action, Action::Command { command } if bash_only.is_match(command))
 }
 
 #[cfg(test)]

@@ -1,10 +1,8 @@
 //! Codex's rollouts: JSON Lines of `{type, payload}`, in which a call and its output share a
 //! `call_id`. Early releases wrote the payloads alone.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 use super::code_mode::Scripts;
@@ -118,9 +116,7 @@ impl Reader {
 
 /// The folder in the note on its surroundings that Codex gives the model.
 fn folder(message: &str) -> Option<&str> {
-    static CWD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*<environment_context>\s*(?:<cwd>|Current working directory: )([^<\n]+)")
-            .expect("a valid pattern")
-    });
-    Some(CWD.captures(message)?.get(1)?.as_str())
+    let note =
+        regex!(r"^\s*<environment_context>\s*(?:<cwd>|Current working directory: )([^<\n]+)");
+    Some(note.captures(message)?.get(1)?.as_str())
 }

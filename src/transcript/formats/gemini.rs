@@ -1,10 +1,8 @@
 //! Gemini CLI and its offspring Qwen Code. A session of Gemini CLI keeps each call with its result,
 //! in one document or in lines; Qwen Code writes the parts of the model's messages.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 use crate::transcript::builder::Builder;
@@ -83,9 +81,6 @@ fn answer(id: &str, response: &Value, status: &str, out: &mut Builder) {
 
 /// The folder in the note on its surroundings that Gemini CLI gives the model.
 fn workspace(message: &str) -> Option<&str> {
-    static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)^<session_context>.*?Workspace Directories:\*\*\s*- ([^\n]+)")
-            .expect("a valid pattern")
-    });
-    Some(FOLDER.captures(message)?.get(1)?.as_str())
+    let note = regex!(r"(?s)^<session_context>.*?Workspace Directories:\*\*\s*- ([^\n]+)");
+    Some(note.captures(message)?.get(1)?.as_str())
 }

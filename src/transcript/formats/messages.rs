@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::Value;
 
 use super::text_calls;
@@ -124,9 +124,6 @@ fn answer(id: &str, content: &Value, is_error: bool, out: &mut Builder) {
 }
 
 fn clines_folder(text: &str) -> Option<&str> {
-    static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^# Current Work(?:ing|space) Directory \((.+)\) Files")
-            .expect("a valid pattern")
-    });
-    Some(FOLDER.captures(text)?.get(1)?.as_str())
+    let note = regex!(r"(?m)^# Current Work(?:ing|space) Directory \((.+)\) Files");
+    Some(note.captures(text)?.get(1)?.as_str())
 }

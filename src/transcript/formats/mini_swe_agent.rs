@@ -1,10 +1,9 @@
 //! mini-swe-agent: messages, each command in a fresh shell and its result in the next message.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 
 use crate::transcript::builder::Builder;
@@ -82,16 +81,14 @@ pub fn read(source: Source, out: &mut Builder) -> Result<()> {
 
 /// Each command of an assistant's message, with its id where it has one.
 fn commands(message: &Value) -> Vec<(Option<String>, String)> {
-    static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)```(?:bash|mswea_bash_command)\s*\n(.*?)\n```").expect("a valid pattern")
-    });
     if let Some(actions) = message["extra"]["actions"].as_array() {
         let pair =
             |action: &Value| (action["tool_call_id"].filled(), action["command"].text().into());
         return actions.iter().map(pair).collect();
     }
     let content = message["content"].content();
-    BLOCK.captures_iter(&content).take(100).map(|block| (None, block[1].to_owned())).collect()
+    let fenced = regex!(r"(?s)```(?:bash|mswea_bash_command)\s*\n(.*?)\n```");
+    fenced.captures_iter(&content).take(100).map(|block| (None, block[1].to_owned())).collect()
 }
 
 fn end(message: &Value) -> End {

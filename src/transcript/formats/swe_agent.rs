@@ -1,9 +1,7 @@
 //! SWE-agent: a trajectory of actions, most of which are its own tools and not programs.
 
-use std::sync::LazyLock;
-
 use anyhow::{Context, Result};
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 
 use crate::model::{Action, Carries, Edit, Match};
@@ -124,14 +122,11 @@ fn window_edit(
     window: Option<&Window>,
     after: Option<&Window>,
 ) -> Lowered {
-    static RANGE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)^edit (\d+):(\d+)[^\n]*\n(.*?\n|)end_of_edit\s*$")
-            .expect("a valid pattern")
-    });
     let after = after.ok_or(Reason::FailedEdit)?;
     let window = window.filter(|window| window.path == after.path).ok_or(Reason::TooLittle)?;
     let old = window.lines.concat();
-    let new = if let Some(range) = RANGE.captures(action) {
+    let by_line = regex!(r"(?s)^edit (\d+):(\d+)[^\n]*\n(.*?\n|)end_of_edit\s*$");
+    let new = if let Some(range) = by_line.captures(action) {
         let line = |group: usize| range[group].parse::<usize>().ok();
         line(1).zip(line(2)).and_then(|(from, to)| window.with(from, to, &range[3]))
     } else {
@@ -166,14 +161,12 @@ struct Window {
 impl Window {
     /// Some tools print the path as the agent gave it, which is relative to `cwd`.
     fn of(seen: &str, cwd: Option<&str>) -> Option<Self> {
-        static TITLE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^\[File: (.+) \((\d+) lines total\)\]").expect("a valid pattern")
-        });
         // A refused edit prints the file as it would have been.
         if seen.contains("have NOT been applied") || seen.len() > PARSE_LIMIT {
             return None;
         }
-        let title = TITLE.captures(seen)?;
+        let heading = regex!(r"(?m)^\[File: (.+) \((\d+) lines total\)\]");
+        let title = heading.captures(seen)?;
         let numbered = seen[title.get_match().end()..].lines().filter_map(|line| {
             let (number, text) = line.split_once(':')?;
             Some((number.parse::<usize>().ok()?, format!("{text}\n")))

@@ -1,10 +1,9 @@
 //! A shell tool's arguments: a script or an argv, and a folder.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 use super::patch;
@@ -16,10 +15,6 @@ use crate::transcript::reason::Reason;
 
 /// The folder that a call works in, and what it does there.
 pub fn lower(arguments: &Value, cwd: Option<String>) -> (Option<String>, Lowered) {
-    static PATCH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*(?:cd\s+['"]?([^'"&\n]+?)['"]?\s*&&\s*)?apply_?patch\s*<<"#)
-            .expect("a valid pattern")
-    });
     let command = arguments.first_of(&["command", "cmd"]);
     let argv: Vec<&str> = command.items().iter().map(Fields::text).collect();
     let script = match argv.as_slice() {
@@ -30,8 +25,9 @@ pub fn lower(arguments: &Value, cwd: Option<String>) -> (Option<String>, Lowered
     if script.trim().is_empty() {
         return (cwd, Err(Reason::TooLittle));
     }
+    let applies_patch = regex!(r#"^\s*(?:cd\s+['"]?([^'"&\n]+?)['"]?\s*&&\s*)?apply_?patch\s*<<"#);
     // Codex applies such a patch itself: there is no program of that name.
-    if let Some(found) = PATCH.captures(&script) {
+    if let Some(found) = applies_patch.captures(&script) {
         return (within(cwd.as_deref(), found.get(1).map(|cd| cd.as_str())), patch::lower(&script));
     }
     if only_submits(&script) {
@@ -42,14 +38,11 @@ pub fn lower(arguments: &Value, cwd: Option<String>) -> (Option<String>, Lowered
 
 /// mini-swe-agent ends by printing a marker, and perhaps its patch. Anything more is real work.
 fn only_submits(script: &str) -> bool {
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r#"(?x) ^\s* echo\ +["']? (?:COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT ["']?
-            (?: \s*(?:&&|;|\n)\s* cat\ +[\w./-]+ )? \s*$"#,
-        )
-        .expect("a valid pattern")
-    });
-    MARKER.is_match(script)
+    let marker = regex!(
+        r#"(?x) ^\s* echo\ +["']? (?:COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT ["']?
+            (?: \s*(?:&&|;|\n)\s* cat\ +[\w./-]+ )? \s*$"#
+    );
+    marker.is_match(script)
 }
 
 /// `SHELL -lc SCRIPT` is its script, and any other argv is quoted into one.
