@@ -1,6 +1,6 @@
 //! A connection to a Docker daemon, with a deadline on every call.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -21,7 +21,10 @@ use crate::model::{EngineFacts, HostFacts, ImageStore};
 use crate::node::{LocalNode, Node, RemoteNode};
 
 const OWNER_LABEL: &str = "sandbox-bench.owner";
-pub(super) const RUN_LABEL: &str = "sandbox-bench.run";
+const RUN_LABEL: &str = "sandbox-bench.run";
+
+pub(super) const NOT_FOUND: u16 = 404;
+pub(super) const CONFLICT: u16 = 409;
 
 /// For a daemon that has missed a deadline: clean-up must not wait out each of its calls.
 const SHORT_DEADLINE: Duration = Duration::from_secs(5);
@@ -124,8 +127,8 @@ impl Docker {
         &self.address
     }
 
-    pub fn info(&self) -> &SystemInfo {
-        &self.info
+    pub fn facts(&self) -> &EngineFacts {
+        &self.facts
     }
 
     pub fn deadline(&self) -> Duration {
@@ -139,6 +142,14 @@ impl Docker {
     /// What marks an image, a container or a volume as ours.
     pub fn labels(&self) -> HashMap<String, String> {
         HashMap::from([(OWNER_LABEL.to_owned(), self.owner.clone())])
+    }
+
+    pub(super) fn labels_with(&self, key: &str, value: &str) -> BTreeMap<String, String> {
+        self.labels().into_iter().chain([(key.to_owned(), value.to_owned())]).collect()
+    }
+
+    pub(super) fn run_labels(&self, run: &str) -> HashMap<String, String> {
+        self.labels_with(RUN_LABEL, run).into_iter().collect()
     }
 
     /// The `filters` of a listing that finds only what is ours.
@@ -205,6 +216,21 @@ impl Docker {
     }
 }
 
+/// The call's answer, or `None` where Docker refuses it with one of these statuses.
+pub(super) async fn unless<T>(
+    statuses: &[u16],
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<Option<T>, Error> {
+    match call.await {
+        Err(Error::DockerResponseServerError { status_code, .. })
+            if statuses.contains(&status_code) =>
+        {
+            Ok(None)
+        }
+        answer => answer.map(Some),
+    }
+}
+
 const USUAL_ADDRESS: &str = "unix:///var/run/docker.sock";
 
 /// The engine that the user has pointed their client at, if it is not the usual one.
@@ -223,11 +249,10 @@ pub(super) fn chosen_address() -> Option<String> {
         .filter(|address| !address.is_empty() && address != USUAL_ADDRESS)
 }
 
-/// The process that listens at a Unix socket's address.
-fn listener(address: &str) -> Option<Stat> {
-    let socket = UnixStream::connect(address.strip_prefix("unix://")?).ok()?;
-    let pid = rustix::net::sockopt::socket_peercred(socket).ok()?.pid;
-    Process::new(pid.as_raw_nonzero().get()).ok()?.stat().ok()
+/// The process that listens at a Unix socket.
+pub(super) fn listener(socket: &str) -> Option<Process> {
+    let peer = rustix::net::sockopt::socket_peercred(UnixStream::connect(socket).ok()?).ok()?;
+    Process::new(peer.pid.as_raw_nonzero().get()).ok()
 }
 
 fn daemon_pid(listener: Stat) -> Option<i32> {
@@ -239,7 +264,7 @@ fn daemon_pid(listener: Stat) -> Option<i32> {
 
 fn describe(info: &SystemInfo, address: &str, api_version: String) -> EngineFacts {
     let text = |field: &Option<String>| field.clone().unwrap_or_default();
-    let peer = listener(address);
+    let peer = address.strip_prefix("unix://").and_then(|socket| listener(socket)?.stat().ok());
     // Docker Desktop and forwarded sockets are Unix sockets too, with another kernel behind them.
     // Under socket activation the listener is systemd.
     let local = text(&info.kernel_version) == rustix::system::uname().release().to_string_lossy()

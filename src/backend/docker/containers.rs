@@ -1,47 +1,28 @@
 //! Docker's calls for containers and volumes.
 
-use std::collections::HashMap;
 use std::io::Cursor;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, ensure};
 use bollard::errors::Error;
-use bollard::exec::StartExecResults;
 use bollard::models::{
-    ContainerCreateBody, ExecConfig, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
-    MountType, VolumeCreateRequest,
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType,
+    VolumeCreateRequest,
 };
 use bollard::query_parameters::{
-    AttachContainerOptions, ContainerArchiveInfoOptions, KillContainerOptions,
-    RemoveContainerOptions, RemoveVolumeOptions, UploadToContainerOptions,
+    ContainerArchiveInfoOptions, RemoveContainerOptions, RemoveVolumeOptions,
+    UploadToContainerOptions,
 };
-use futures_util::StreamExt;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
-use super::connection::Late;
-use super::stream::Stamped;
-use super::{Docker, RUN_LABEL, archive};
-use crate::backend::{Output, SandboxSpec};
-use crate::base::interrupt::unless_interrupted;
-use crate::model::{ContainerState, EngineFacts, Failure, FailureKind, Fault};
-
-const NOT_FOUND: u16 = 404;
-const CONFLICT: u16 = 409;
+use super::connection::{CONFLICT, Late, NOT_FOUND, unless};
+use super::{Docker, archive};
+use crate::backend::SandboxSpec;
+use crate::model::{ContainerState, Failure, FailureKind, Fault};
 
 impl Docker {
-    pub fn facts(&self) -> &EngineFacts {
-        &self.facts
-    }
-
-    /// Labelled as ours, with logging off and standard input closed. Gives the id.
-    pub fn create(&self, spec: &SandboxSpec) -> Result<String> {
-        crate::base::interrupt::check()?;
-        let call = self.client().create_container(None, self.request(spec));
-        Ok(self.call_to_end("create a container", self.deadline(), call)?.id)
-    }
-
     /// Unpacks a tar file at `/`, with the parent folders that are missing. Before `start`, every
     /// runtime sees the result.
     pub fn upload(&self, id: &str, tar: &Path) -> Result<()> {
@@ -51,64 +32,6 @@ impl Docker {
         let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
         let call = self.client().upload_to_container(id, Some(options), body);
         self.call("copy files into a container", self.deadline(), call)
-    }
-
-    pub fn attach(&self, id: &str) -> Result<Box<dyn Output>> {
-        let options = AttachContainerOptions {
-            stream: true,
-            stdout: true,
-            stderr: true,
-            ..Default::default()
-        };
-        let call = self.client().attach_container(id, Some(options));
-        Ok(Stamped::spawn(self, self.call("attach to a container", self.deadline(), call)?.output))
-    }
-
-    pub fn start(&self, id: &str) -> Result<()> {
-        let call = self.client().start_container(id, None);
-        self.call("start the container", self.deadline(), call)
-    }
-
-    pub fn wait(&self, id: &str, limit: Duration) -> Result<Option<i64>> {
-        let mut answers = self.client().wait_container(id, None);
-        let answer = unless_interrupted(answers.next());
-        let Ok(answer) = self.runtime.block_on(async { tokio::time::timeout(limit, answer).await })
-        else {
-            return Ok(None);
-        };
-        let error = match answer? {
-            Some(Ok(exit)) => return Ok(Some(exit.status_code)),
-            Some(Err(Error::DockerContainerWaitError { code, .. })) => return Ok(Some(code)),
-            Some(Err(error)) => anyhow!(error).context("Docker did not wait for a container"),
-            None => anyhow!("the connection to Docker broke while waiting for a container"),
-        };
-        Err(self.watch.explain(error))
-    }
-
-    pub fn exec(&self, id: &str, command: &[String]) -> Result<(String, Box<dyn Output>)> {
-        let config = ExecConfig {
-            cmd: Some(command.to_vec()),
-            attach_stdout: Some(true),
-            attach_stderr: Some(true),
-            ..Default::default()
-        };
-        let call = async {
-            let exec = self.client().create_exec(id, config).await?.id;
-            let started = self.client().start_exec(&exec, None).await?;
-            Ok::<_, Error>((exec, started))
-        };
-        match self.call("run a command in the container", self.deadline(), call)? {
-            (exec, StartExecResults::Attached { output, .. }) => {
-                Ok((exec, Stamped::spawn(self, output)))
-            }
-            (_, StartExecResults::Detached) => bail!("Docker did not attach to an exec"),
-        }
-    }
-
-    pub fn exec_exit_code(&self, exec: &str) -> Result<Option<i64>> {
-        let call = self.client().inspect_exec(exec);
-        let state = self.call("describe an exec", self.deadline(), call)?;
-        Ok(state.exit_code.filter(|_| state.running != Some(true)))
     }
 
     /// Takes a name or a short id too.
@@ -132,10 +55,10 @@ impl Docker {
         })
     }
 
-    pub fn signal(&self, id: &str, signal: &str) -> Result<()> {
-        let call =
-            self.client().kill_container(id, Some(KillContainerOptions { signal: signal.into() }));
-        self.call("signal the container", self.deadline(), call)
+    /// Works after an interrupt, since Docker cannot remove a gVisor container that is paused.
+    pub fn resume(&self, id: &str) -> Result<()> {
+        let call = self.client().unpause_container(id);
+        self.call_to_end("resume the container", self.deadline(), call)
     }
 
     /// Works on a container that is gone.
@@ -155,9 +78,8 @@ impl Docker {
             labels: Some(self.run_labels(run)),
             ..Default::default()
         };
-        Ok(self
-            .call_to_end("create a volume", self.deadline(), self.client().create_volume(request))?
-            .name)
+        let call = self.client().create_volume(request);
+        Ok(self.call_to_end("create a volume", self.deadline(), call)?.name)
     }
 
     pub fn remove_volume(&self, name: &str) -> Result<()> {
@@ -183,16 +105,9 @@ impl Docker {
 
     fn has_path(&self, id: &str, path: &Path) -> Result<bool> {
         let options = ContainerArchiveInfoOptions { path: path.to_string_lossy().into_owned() };
-        self.call("look into a container", self.deadline(), async {
-            match self.client().get_container_archive_info(id, Some(options)).await {
-                Err(Error::DockerResponseServerError { status_code: NOT_FOUND, .. }) => Ok(false),
-                answer => answer.map(|_| true),
-            }
-        })
-    }
-
-    pub(super) fn run_labels(&self, run: &str) -> HashMap<String, String> {
-        self.labels().into_iter().chain([(RUN_LABEL.to_owned(), run.to_owned())]).collect()
+        let call =
+            unless(&[NOT_FOUND], self.client().get_container_archive_info(id, Some(options)));
+        Ok(self.call("look into a container", self.deadline(), call)?.is_some())
     }
 
     /// The body of the call that creates this container.

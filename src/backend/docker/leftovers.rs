@@ -14,11 +14,8 @@ impl Docker {
     pub fn sweep(&self) -> Result<usize> {
         let options =
             ListContainersOptions { all: true, filters: Some(self.ours()), ..Default::default() };
-        let listed = self.call_to_end(
-            "list containers",
-            self.deadline(),
-            self.client().list_containers(Some(options)),
-        )?;
+        let call = self.client().list_containers(Some(options));
+        let listed = self.call_to_end("list containers", self.deadline(), call)?;
         for paused in listed.iter().filter(|it| it.state == Some(PAUSED)).flat_map(|it| &it.id) {
             // If this fails, the removal says so.
             let _ = self.resume(paused);
@@ -29,11 +26,8 @@ impl Docker {
             .collect::<Result<()>>()?;
 
         let options = ListVolumesOptions { filters: Some(self.ours()) };
-        let listed = self.call_to_end(
-            "list volumes",
-            self.deadline(),
-            self.client().list_volumes(Some(options)),
-        )?;
+        let call = self.client().list_volumes(Some(options));
+        let listed = self.call_to_end("list volumes", self.deadline(), call)?;
         let volumes = listed.volumes.unwrap_or_default();
         volumes.iter().try_for_each(|volume| self.remove_volume(&volume.name))?;
 

@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod archive;
+mod backend;
 mod bridge;
 mod connection;
 mod containers;
@@ -14,13 +15,11 @@ mod private;
 mod program;
 mod remains;
 mod runtimes;
-mod sandboxes;
+mod sandbox;
 mod session;
 mod storage;
 mod stream;
-mod suspend;
 mod watch;
 
 pub use connection::Docker;
-use connection::RUN_LABEL;
 pub use session::{Choice, Session};

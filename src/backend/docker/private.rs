@@ -78,14 +78,10 @@ impl Private {
                 .with_context(|| format!("the private engine needs {program}; install Docker"))?;
         }
         make_folder(&self.data)?;
-        fs_err::write(
-            self.data.join("containerd.toml"),
-            toml::to_string(&self.containerd_config())?,
-        )?;
-        fs_err::write(
-            self.data.join("daemon.json"),
-            format!("{:#}", self.dockerd_config(runtimes, user)?),
-        )?;
+        let containerd = toml::to_string(&self.containerd_config())?;
+        fs_err::write(self.data.join("containerd.toml"), containerd)?;
+        let dockerd = self.dockerd_config(runtimes, user)?;
+        fs_err::write(self.data.join("daemon.json"), format!("{dockerd:#}"))?;
         let mut docker = self.launch(deadline)?;
         self.started = true;
         self.watch.begin();

@@ -2,31 +2,26 @@
 
 use std::path::Path;
 
-use bollard::models::SystemInfo;
 use serde_json::{Value, json};
 
-use super::program;
+use super::{Docker, program};
 use crate::backend::Registered;
-use crate::model::{EngineFacts, Isolation, NotMeasured};
+use crate::model::{Isolation, NotMeasured};
 use crate::protocol::{Arm, lookalike};
 
 const SHIM_PREFIX: &str = "io.containerd.";
 /// The shim through which Docker runs every runtime that has a `path`.
 const RUNC_SHIM: &str = "io.containerd.runc.v2";
 
-pub(super) fn registered(
-    info: &SystemInfo,
-    engine: &EngineFacts,
-    name: &str,
-) -> Option<Registered> {
-    let Some(runtime) = info.runtimes.as_ref().and_then(|runtimes| runtimes.get(name)) else {
+pub(super) fn registered(docker: &Docker, name: &str) -> Option<Registered> {
+    let Some(runtime) = docker.info.runtimes.as_ref().and_then(|all| all.get(name)) else {
         return is_built_in(name).then(|| Registered { name: name.into(), ..Default::default() });
     };
     let path = runtime.path.clone().filter(|path| !path.is_empty());
     Some(Registered {
         overhead: None,
         name: name.into(),
-        file: path.as_deref().and_then(|path| program::locate(path, engine)),
+        file: path.as_deref().and_then(|path| program::locate(path, &docker.facts)),
         args: runtime.runtime_args.clone().unwrap_or_default(),
         path,
     })

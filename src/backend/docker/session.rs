@@ -9,7 +9,8 @@ use itertools::Itertools;
 
 use super::podman::Podman;
 use super::private::Private;
-use super::{Docker, connection, runtimes};
+use super::runtimes::{self, registered};
+use super::{Docker, connection};
 use crate::backend::{Registered, State};
 use crate::base::caller;
 use crate::model::NotMeasured;
@@ -45,7 +46,7 @@ impl Session {
         let system = Docker::system(state, deadline);
         let (go_private, reason) = choose(choice, arms, &system);
         let swept = system.as_ref().map_or(Ok(0), Docker::sweep)?;
-        let mut session = if go_private {
+        let session = if go_private {
             let private = private.with_context(|| {
                 format!("the private engine needs root: {}", caller::sudo_command())
             })?;
@@ -55,8 +56,7 @@ impl Session {
             session.swept = swept;
             session
         };
-        session.docker.facts.reason = reason;
-        Ok(session)
+        Ok(session.because(reason))
     }
 
     /// With the reason for choosing it, where the caller knows better than `open`.
@@ -117,15 +117,13 @@ impl Session {
                 continue;
             };
             let theirs = user.and_then(|user| registered(user, arm.runtime()));
-            match runtimes::entry(arm, theirs.as_ref(), &version, &state.folder) {
-                Ok(entry) => {
-                    entries.insert(name.clone(), entry);
-                    names.push(Ok(name));
-                }
-                Err(why) => names.push(Err(why)),
+            let entry = runtimes::entry(arm, theirs.as_ref(), &version, &state.folder);
+            if let Ok(entry) = &entry {
+                entries.insert(name.clone(), entry.clone());
             }
+            names.push(entry.map(|_| name));
         }
-        let docker = private.start(&entries, user.map(Docker::info), deadline)?;
+        let docker = private.start(&entries, user.map(|user| &user.info), deadline)?;
         let swept = docker.sweep()?;
         let mut runtimes = BTreeMap::new();
         for (arm, name) in arms.iter().zip(names) {
@@ -143,10 +141,6 @@ impl Drop for Session {
         // What an engine that has died keeps is labelled, and goes at the next start.
         let _ = self.docker.sweep();
     }
-}
-
-fn registered(docker: &Docker, name: &str) -> Option<Registered> {
-    runtimes::registered(docker.info(), &docker.facts, name)
 }
 
 /// The arm's runtime in the user's engine, if that is the program which the arm names.
@@ -177,10 +171,8 @@ fn choose(choice: Choice, arms: &[Arm], system: &Result<Docker>) -> (bool, Strin
         // Whoever names an engine means that one, and must hear that it is down.
         (Choice::Auto, Err(error)) => {
             let why = if error.is::<Podman>() { "is Podman" } else { "does not answer" };
-            (
-                can_start && connection::chosen_address().is_none(),
-                format!("the host's own Docker {why}"),
-            )
+            let go_private = can_start && connection::chosen_address().is_none();
+            (go_private, format!("the host's own Docker {why}"))
         }
         (Choice::Auto, Ok(system)) => {
             match arms.iter().filter_map(|arm| lacking(system, arm)).unique().join(", ") {

@@ -1,15 +1,14 @@
 //! Which image store an engine has, and where its containers' root file systems are.
 
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use bollard::models::SystemInfo;
-use procfs::process::{FDTarget, Process};
+use procfs::process::FDTarget;
 use serde::Deserialize;
 
-use crate::model::EngineFacts;
-use crate::model::ImageStore;
+use super::connection::listener;
+use crate::model::{EngineFacts, ImageStore};
 
 /// Chooses the private engine's store, whatever the user's engine has.
 const STORE_VARIABLE: &str = "BENCH_IMAGE_STORE";
@@ -87,8 +86,7 @@ pub(super) fn rootfs_folder(info: &SystemInfo) -> Option<PathBuf> {
 
 /// Asks the process itself, since a flag or an imported file may have moved its root.
 fn running_root(socket: &str) -> Option<PathBuf> {
-    let peer = rustix::net::sockopt::socket_peercred(UnixStream::connect(socket).ok()?).ok()?;
-    let mut files = Process::new(peer.pid.as_raw_nonzero().get()).ok()?.fd().ok()?.flatten();
+    let mut files = listener(socket)?.fd().ok()?.flatten();
     files.find_map(|file| match file.target {
         FDTarget::Path(path) if path.ends_with(DATABASE) => {
             path.ancestors().nth(2).map(Path::to_owned)

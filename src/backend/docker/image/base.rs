@@ -4,31 +4,27 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::client::Client;
 use super::dockerfile::Dockerfile;
 use super::network::Network;
 use super::recipe::Recipe;
 use super::tag::{BASE_LABEL, Layer};
 use super::{Note, bootstrap, reference};
+use crate::backend::docker::Docker;
 use crate::base::interrupt;
 
 /// Gives its id.
-pub fn provide(client: &Client, name: &str, network: &Network, note: Note) -> Result<String> {
-    if let Some(located) = reference::locate(client, name)? {
-        return located.bring(client, note);
+pub fn provide(docker: &Docker, name: &str, network: &Network, note: Note) -> Result<String> {
+    if let Some(located) = reference::locate(docker, name)? {
+        return located.bring(docker, note);
     }
-    let tag = client.tag(Layer::Base, &[name.as_bytes()]);
-    if let Some(cached) = client.find(&tag)? {
+    let tag = docker.image_tag(Layer::Base, &[name.as_bytes()]);
+    if let Some(cached) = docker.find_image(&tag)? {
         return Ok(cached.id);
     }
-    let labels = |how: &str| {
-        let mut labels = client.labels().clone();
-        labels.insert(BASE_LABEL.into(), format!("{name}, {how}"));
-        labels
-    };
+    let labels = |how: &str| docker.labels_with(BASE_LABEL, &format!("{name}, {how}"));
     note(&format!("pulling {name}"));
-    let Err(refusal) = client.pull(name) else {
-        return adopt(client, name, &tag, &labels("pulled"));
+    let Err(refusal) = docker.pull_image(name) else {
+        return adopt(docker, name, &tag, &labels("pulled"));
     };
     interrupt::check()?;
     let Some(suite) = bootstrap::suite_of(name) else {
@@ -40,19 +36,19 @@ pub fn provide(client: &Client, name: &str, network: &Network, note: Note) -> Re
     note(&format!("making Debian {suite} from its packages instead"));
     let archive = bootstrap::root_file_system(suite, network)
         .with_context(|| format!("cannot make {name} from packages, having failed to pull it"))?;
-    client.import(archive, &tag, &labels("bootstrapped"))
+    docker.import_image(archive, &tag, &labels("bootstrapped"))
 }
 
 /// Moves a pulled image under our label and tag, so that the engine gains no name but ours.
 fn adopt(
-    client: &Client,
+    docker: &Docker,
     name: &str,
     tag: &str,
     labels: &BTreeMap<String, String>,
 ) -> Result<String> {
     let dockerfile = Dockerfile::new(&format!("FROM {name}")).pinned(&BTreeMap::new(), labels);
     let recipe = Recipe { dockerfile, files: BTreeMap::new(), args: BTreeMap::new() };
-    let adopted = client.build(&recipe, tag, &|_| {});
-    client.remove(name, false)?;
+    let adopted = docker.build_image(&recipe, tag, &|_| {});
+    docker.remove_image(name, false)?;
     adopted
 }

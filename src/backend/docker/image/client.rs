@@ -17,9 +17,9 @@ use tokio_util::io::ReaderStream;
 
 use super::recipe::Recipe;
 use super::tag::{self, Layer};
-use super::{Note, export};
-use crate::backend::State;
 use crate::backend::docker::Docker;
+use crate::backend::docker::connection::{CONFLICT, NOT_FOUND, unless};
+use crate::backend::{Note, State};
 use crate::base::text::{abridge, shorten};
 
 /// The deadline of what downloads or compiles, which a protocol's `engine_timeout` is not meant for.
@@ -27,11 +27,6 @@ pub const LONG_CALL: Duration = Duration::from_secs(3600);
 
 /// Under containerd's store, a listing fails if anyone removes an image meanwhile.
 const LIST_RETRIES: usize = 10;
-
-pub struct Client<'a> {
-    docker: &'a Docker,
-    labels: BTreeMap<String, String>,
-}
 
 pub struct Found {
     pub id: String,
@@ -55,34 +50,22 @@ impl Found {
     }
 }
 
-impl<'a> Client<'a> {
-    pub fn new(docker: &'a Docker) -> Self {
-        Self { docker, labels: docker.labels().into_iter().collect() }
-    }
-
-    pub fn labels(&self) -> &BTreeMap<String, String> {
-        &self.labels
-    }
-
-    pub fn is_private(&self) -> bool {
-        self.docker.facts().private
-    }
-
+impl Docker {
     /// The user's own engine, if this is another and that one answers.
-    pub fn users_engine(&self) -> Option<Docker> {
-        let connect = || Docker::system(&State::open()?, self.docker.deadline());
-        self.is_private().then(connect)?.ok()
+    pub(super) fn users_engine(&self) -> Option<Docker> {
+        let connect = || Docker::system(&State::open()?, self.deadline());
+        self.facts.private.then(connect)?.ok()
     }
 
     /// With the labels in it, so that two state folders on one engine never share an image.
-    pub fn tag(&self, step: Layer, content: &[&[u8]]) -> String {
-        let labels = self.labels.values().map(String::as_bytes);
-        step.tag(&tag::hash(labels.chain(content.iter().copied())))
+    pub(super) fn image_tag(&self, step: Layer, content: &[&[u8]]) -> String {
+        let labels = BTreeMap::from_iter(self.labels());
+        step.tag(&tag::hash(labels.values().map(String::as_bytes).chain(content.iter().copied())))
     }
 
-    pub fn find(&self, name: &str) -> Result<Option<Found>> {
-        let call = async { unless(&[404], self.docker.client().inspect_image(name).await) };
-        let image = self.docker.call(&format!("look up {name}"), self.docker.deadline(), call)?;
+    pub(super) fn find_image(&self, name: &str) -> Result<Option<Found>> {
+        let call = unless(&[NOT_FOUND], self.client().inspect_image(name));
+        let image = self.call(&format!("look up {name}"), self.deadline(), call)?;
         Ok(image.map(|image| Found {
             id: image.id.unwrap_or_default(),
             digests: image
@@ -96,37 +79,36 @@ impl<'a> Client<'a> {
         }))
     }
 
-    fn id_of(&self, tag: &str) -> Result<String> {
-        Ok(self.find(tag)?.with_context(|| format!("Docker made no image {tag}"))?.id)
+    fn image_id(&self, tag: &str) -> Result<String> {
+        Ok(self.find_image(tag)?.with_context(|| format!("Docker made no image {tag}"))?.id)
     }
 
     /// Everybody's, with the layers that have no tag.
-    pub fn images(&self) -> Result<Vec<ImageSummary>> {
+    pub(super) fn images(&self) -> Result<Vec<ImageSummary>> {
         let options = ListImagesOptions { all: true, ..Default::default() };
         let call = async {
             for _ in 0..LIST_RETRIES {
-                match self.docker.client().list_images(Some(options.clone())).await {
+                match self.client().list_images(Some(options.clone())).await {
                     Err(Error::DockerResponseServerError { .. }) => {
                         tokio::time::sleep(Duration::from_millis(100)).await;
                     }
                     answer => return answer,
                 }
             }
-            self.docker.client().list_images(Some(options.clone())).await
+            self.client().list_images(Some(options.clone())).await
         };
-        self.docker.call_to_end("list images", self.docker.deadline(), call)
+        self.call_to_end("list images", self.deadline(), call)
     }
 
     /// Never by force: an image that a container uses stays.
-    pub fn remove(&self, name: &str, with_parents: bool) -> Result<()> {
+    pub(super) fn remove_image(&self, name: &str, with_parents: bool) -> Result<()> {
         let options = RemoveImageOptions { noprune: !with_parents, ..Default::default() };
-        let call = async {
-            unless(&[404, 409], self.docker.client().remove_image(name, Some(options), None).await)
-        };
-        self.docker.call_to_end(&format!("remove {name}"), self.docker.deadline(), call).map(drop)
+        let call =
+            unless(&[NOT_FOUND, CONFLICT], self.client().remove_image(name, Some(options), None));
+        self.call_to_end(&format!("remove {name}"), self.deadline(), call).map(drop)
     }
 
-    pub fn pull(&self, name: &str) -> Result<()> {
+    pub(super) fn pull_image(&self, name: &str) -> Result<()> {
         // Without a tag, the API pulls every one that there is.
         let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
         let options = CreateImageOptions {
@@ -134,15 +116,11 @@ impl<'a> Client<'a> {
             tag: (!has_tag).then(|| "latest".into()),
             ..Default::default()
         };
-        let pulled = self.docker.client().create_image(Some(options), None, None);
-        self.docker.call(
-            &format!("pull {name}"),
-            LONG_CALL,
-            pulled.try_for_each(|_| async { Ok(()) }),
-        )
+        let pulled = self.client().create_image(Some(options), None, None);
+        self.call(&format!("pull {name}"), LONG_CALL, pulled.try_for_each(|_| async { Ok(()) }))
     }
 
-    pub fn import(
+    pub(super) fn import_image(
         &self,
         archive: std::fs::File,
         tag: &str,
@@ -156,24 +134,16 @@ impl<'a> Client<'a> {
         };
         let chunks = ReaderStream::with_capacity(tokio::fs::File::from_std(archive), 1 << 20);
         let body = bollard::body_try_stream(chunks);
-        let imported = self.docker.client().create_image(Some(options), Some(body), None);
-        self.docker.call(
-            "import an image",
-            LONG_CALL,
-            imported.try_for_each(|_| async { Ok(()) }),
-        )?;
-        self.id_of(tag)
-    }
-
-    pub fn exported_ids(&self, id: &str) -> Result<export::Ids> {
-        export::ids(self.docker, id)
+        let imported = self.client().create_image(Some(options), Some(body), None);
+        self.call("import an image", LONG_CALL, imported.try_for_each(|_| async { Ok(()) }))?;
+        self.image_id(tag)
     }
 
     /// By id, so that none of the user's tags comes along.
-    pub fn copy_from(&self, other: &Client, id: &str, tag: &str) -> Result<String> {
-        let client = self.docker.client();
+    pub(super) fn copy_image(&self, other: &Self, id: &str, tag: &str) -> Result<String> {
+        let client = self.client();
         let call = async {
-            let exported = other.docker.client().export_image(id);
+            let exported = other.client().export_image(id);
             let options = ImportImageOptions { quiet: true, ..Default::default() };
             let replies: Vec<_> =
                 client.import_image_stream(options, exported, None).try_collect().await?;
@@ -182,12 +152,12 @@ impl<'a> Client<'a> {
             let options = TagImageOptions { repo: Some(tag.into()), tag: None };
             client.tag_image(loaded.unwrap_or(id), Some(options)).await
         };
-        self.docker.call("copy the image", LONG_CALL, call)?;
-        self.id_of(tag)
+        self.call("copy the image", LONG_CALL, call)?;
+        self.image_id(tag)
     }
 
     /// Docker cancels a build whose connection closes, so an interrupt ends it.
-    pub fn build(&self, recipe: &Recipe, tag: &str, note: Note) -> Result<String> {
+    pub(super) fn build_image(&self, recipe: &Recipe, tag: &str, note: Note) -> Result<String> {
         let options = BuildImageOptions {
             t: Some(tag.into()),
             buildargs: Some(recipe.args.clone().into_iter().collect()),
@@ -199,7 +169,7 @@ impl<'a> Client<'a> {
         let context = bollard::body_full(recipe.archive()?.into());
         let mut tail = Tail::default();
         let call = async {
-            let mut replies = pin!(self.docker.client().build_image(options, None, Some(context)));
+            let mut replies = pin!(self.client().build_image(options, None, Some(context)));
             loop {
                 match replies.try_next().await {
                     Ok(Some(reply)) => {
@@ -217,28 +187,17 @@ impl<'a> Client<'a> {
                 }
             }
         };
-        if let Err(error) = self.docker.call("build it", LONG_CALL, call) {
+        if let Err(error) = self.call("build it", LONG_CALL, call) {
             // The container of a cancelled step would keep its layers from being removed.
-            let _ = self.docker.sweep();
+            let _ = self.sweep();
             return Err(error);
         }
-        self.id_of(tag)
+        self.image_id(tag)
     }
 }
 
 fn digest_in(name: &str) -> Option<String> {
     Some(name.split_once('@')?.1.to_owned())
-}
-
-fn unless<T>(statuses: &[u16], answer: Result<T, Error>) -> Result<Option<T>, Error> {
-    match answer {
-        Err(Error::DockerResponseServerError { status_code, .. })
-            if statuses.contains(&status_code) =>
-        {
-            Ok(None)
-        }
-        answer => answer.map(Some),
-    }
 }
 
 /// The last lines of a program's output, for the end of an error message.

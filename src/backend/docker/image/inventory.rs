@@ -6,7 +6,6 @@ use anyhow::Result;
 use bollard::models::ImageSummary;
 use serde::Serialize;
 
-use super::client::Client;
 use super::tag::{BASE_LABEL, KEY_LABEL, Layer};
 use crate::backend::docker::Docker;
 
@@ -25,9 +24,8 @@ pub struct Listed {
 
 /// Our cached images, newest first.
 pub fn list(docker: &Docker) -> Result<Vec<Listed>> {
-    let client = Client::new(docker);
     let mut listed = Vec::new();
-    for image in client.images()?.into_iter().filter(|image| is_ours(&client, image)) {
+    for image in docker.images()?.into_iter().filter(|image| is_ours(docker, image)) {
         let Some(step) = tags(&image).find_map(Layer::of) else { continue };
         listed.push(Listed {
             step: step.name(),
@@ -45,18 +43,18 @@ pub fn list(docker: &Docker) -> Result<Vec<Listed>> {
 /// Removes our images, but for `keep` and what those are built on. Gives how many `list` has lost.
 pub fn remove(docker: &Docker, keep: &[String]) -> Result<usize> {
     let before = list(docker)?.len();
-    remove_unless(&Client::new(docker), |image| keep.contains(&image.id))?;
+    remove_unless(docker, |image| keep.contains(&image.id))?;
     Ok(before.saturating_sub(list(docker)?.len()))
 }
 
 /// Removes the layers that no tag leads to: earlier stages, and what a failed build left.
-pub(super) fn sweep(client: &Client) -> Result<()> {
-    remove_unless(client, |image| tags(image).next().is_some())
+pub(super) fn sweep(docker: &Docker) -> Result<()> {
+    remove_unless(docker, |image| tags(image).next().is_some())
 }
 
-fn remove_unless(client: &Client, keep: impl Fn(&ImageSummary) -> bool) -> Result<()> {
-    let images = client.images()?;
-    for image in removable(&images, |image| keep(image) || !is_ours(client, image)) {
+fn remove_unless(docker: &Docker, keep: impl Fn(&ImageSummary) -> bool) -> Result<()> {
+    let images = docker.images()?;
+    for image in removable(&images, |image| keep(image) || !is_ours(docker, image)) {
         let mut names: Vec<_> = tags(image).collect();
         // Below a pulled base lies what was pulled. Below any other may lie an image of the user's.
         let with_parents = names.iter().any(|tag| Layer::of(tag) == Some(Layer::Base));
@@ -64,7 +62,7 @@ fn remove_unless(client: &Client, keep: impl Fn(&ImageSummary) -> bool) -> Resul
             names.push(&image.id);
         }
         for name in names {
-            client.remove(name, with_parents)?;
+            docker.remove_image(name, with_parents)?;
         }
     }
     Ok(())
@@ -90,9 +88,10 @@ fn removable(images: &[ImageSummary], keep: impl Fn(&ImageSummary) -> bool) -> V
 }
 
 /// Labels are inherited, so an image that the user built on ours is told apart by its tag.
-fn is_ours(client: &Client, image: &ImageSummary) -> bool {
-    let labelled = client.labels().iter().all(|(key, value)| image.labels.get(key) == Some(value));
-    let copied = client.is_private() && tags(image).any(|tag| Layer::of(tag) == Some(Layer::Copy));
+fn is_ours(docker: &Docker, image: &ImageSummary) -> bool {
+    let labelled = docker.labels().iter().all(|(key, value)| image.labels.get(key) == Some(value));
+    let copied =
+        docker.facts().private && tags(image).any(|tag| Layer::of(tag) == Some(Layer::Copy));
     (labelled || copied) && tags(image).all(|tag| Layer::of(tag).is_some())
 }
 

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Note;
-use super::client::{Client, Found};
-use super::export::Ids;
+use super::client::Found;
+use super::export::{self, Ids};
 use super::tag::Layer;
 use crate::backend::docker::Docker;
 use crate::backend::is_pinned_by;
@@ -18,7 +18,7 @@ pub struct Located {
 }
 
 /// Looks in the user's Docker, and then in the private one.
-pub fn locate(client: &Client, name: &str) -> Result<Option<Located>> {
+pub fn locate(docker: &Docker, name: &str) -> Result<Option<Located>> {
     // The name becomes part of a URL's path.
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
     ensure!(
@@ -28,17 +28,17 @@ pub fn locate(client: &Client, name: &str) -> Result<Option<Located>> {
         "{name:?} is not the name of an image"
     );
     let located = |image, elsewhere| Located { name: name.into(), image, elsewhere };
-    if let Some(users) = client.users_engine()
-        && let Some(image) = Client::new(&users).find(name)?
+    if let Some(users) = docker.users_engine()
+        && let Some(image) = users.find_image(name)?
     {
         return Ok(Some(located(image, Some(Box::new(users)))));
     }
-    Ok(client.find(name)?.map(|image| located(image, None)))
+    Ok(docker.find_image(name)?.map(|image| located(image, None)))
 }
 
 /// A protocol's `reference`, held to its `id`.
-pub fn require(client: &Client, name: &str, id: Option<&str>) -> Result<Located> {
-    let located = locate(client, name)?.with_context(|| {
+pub fn require(docker: &Docker, name: &str, id: Option<&str>) -> Result<Located> {
+    let located = locate(docker, name)?.with_context(|| {
         format!(
             "your Docker has no image {name}, or does not answer; build it, or run \
              `docker pull {}`",
@@ -46,22 +46,20 @@ pub fn require(client: &Client, name: &str, id: Option<&str>) -> Result<Located>
         )
     })?;
     if let Some(pin) = id {
-        located.check_pin(client, pin)?;
+        located.check_pin(docker, pin)?;
     }
     Ok(located)
 }
 
 impl Located {
     /// The pin may have been taken under the other image store.
-    fn check_pin(&self, client: &Client, pin: &str) -> Result<()> {
+    fn check_pin(&self, docker: &Docker, pin: &str) -> Result<()> {
         let Found { id, digests, .. } = &self.image;
         if digests.iter().chain([id]).any(|id| is_pinned_by(id, pin)) {
             return Ok(());
         }
-        let Ids { config, manifests } = match &self.elsewhere {
-            Some(users) => Client::new(users).exported_ids(id)?,
-            None => client.exported_ids(id)?,
-        };
+        let holder = self.elsewhere.as_deref().unwrap_or(docker);
+        let Ids { config, manifests } = export::ids(holder, id)?;
         ensure!(
             manifests.iter().chain([&config]).any(|id| is_pinned_by(id, pin)),
             "{} is now {id}, but the protocol pins {pin}; restore that image, or change `id` to \
@@ -76,14 +74,14 @@ impl Located {
     }
 
     /// Its id in the engine that measures. Two image stores give one image different ids.
-    pub fn bring(&self, client: &Client, note: Note) -> Result<String> {
+    pub fn bring(&self, docker: &Docker, note: Note) -> Result<String> {
         self.image.check_architecture().with_context(|| self.name.clone())?;
         let Some(users) = &self.elsewhere else { return Ok(self.id().into()) };
-        let tag = client.tag(Layer::Copy, &[self.id().as_bytes()]);
-        if let Some(cached) = client.find(&tag)? {
+        let tag = docker.image_tag(Layer::Copy, &[self.id().as_bytes()]);
+        if let Some(cached) = docker.find_image(&tag)? {
             return Ok(cached.id);
         }
         note(&format!("copying {} from your Docker to the private engine", self.name));
-        client.copy_from(&Client::new(users), self.id(), &tag)
+        docker.copy_image(users, self.id(), &tag)
     }
 }

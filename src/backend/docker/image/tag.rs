@@ -9,27 +9,19 @@ pub const KEY_LABEL: &str = "sandbox-bench.image";
 /// Where a base came from. Every image above it inherits this.
 pub const BASE_LABEL: &str = "sandbox-bench.base";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layer {
-    /// Pulled or bootstrapped.
-    Base,
-    /// A user's image, in the private engine.
-    Copy,
-    Recipe,
-    /// With the runner.
-    Ready,
+crate::base::named! {
+    Layer {
+        /// Pulled or bootstrapped.
+        Base = "base",
+        /// A user's image, in the private engine.
+        Copy = "copy",
+        Recipe = "recipe",
+        /// With the runner.
+        Ready = "ready",
+    }
 }
 
 impl Layer {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Base => "base",
-            Self::Copy => "copy",
-            Self::Recipe => "recipe",
-            Self::Ready => "ready",
-        }
-    }
-
     pub fn tag(self, hash: &str) -> String {
         format!("{PREFIX}{}:{}", self.name(), &hash[..32])
     }
@@ -37,7 +29,7 @@ impl Layer {
     /// `None` for a tag that is somebody else's.
     pub fn of(tag: &str) -> Option<Self> {
         let (name, _) = tag.strip_prefix(PREFIX)?.split_once(':')?;
-        [Self::Base, Self::Copy, Self::Recipe, Self::Ready].into_iter().find(|s| s.name() == name)
+        Self::named(name)
     }
 }
 

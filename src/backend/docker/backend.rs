@@ -1,0 +1,119 @@
+//! Docker as a `Backend`, with volumes that remove themselves.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::advice::{self, Attempt};
+use super::networks::Network;
+use super::sandbox::Container;
+use super::{Docker, Session, image};
+use crate::backend::{
+    Ability, Backend, InternalNetwork, Note, Registered, Sandbox, SandboxSpec, Volumes,
+};
+use crate::model::{ArmFacts, EngineFacts, Failure, Fault, NotMeasured};
+use crate::node::Node;
+use crate::protocol::{Arm, Image, Limits};
+
+impl Backend for Session {
+    fn facts(&self) -> &EngineFacts {
+        self.docker.facts()
+    }
+
+    fn node(&self) -> &dyn Node {
+        self.node.as_ref()
+    }
+
+    fn check_health(&self) -> Result<()> {
+        self.docker.check_health()
+    }
+
+    fn runtime(&self, arm: &Arm) -> Result<Registered, NotMeasured> {
+        self.runtimes[&arm.name].clone()
+    }
+
+    fn explain(&self, arm: &Arm, limits: &Limits, failure: &Failure) -> NotMeasured {
+        match &self.runtimes[&arm.name] {
+            Ok(registered) => {
+                Attempt { arm, registered, engine: self.facts(), limits }.explain(failure)
+            }
+            Err(missing) => missing.clone(),
+        }
+    }
+
+    fn place_of_runtime(&self, arm: &Arm) -> Option<String> {
+        (!self.facts().private).then(|| format!("how {} is registered in Docker", arm.runtime()))
+    }
+
+    fn probe_image(&self) -> Result<String> {
+        image::probe(&self.docker)
+    }
+
+    fn prepare_image(&self, key: &str, image: &Image, root: &Path, note: Note) -> Result<String> {
+        image::ensure(&self.docker, key, image, root, note)
+    }
+
+    fn create(&self, spec: &SandboxSpec) -> Result<Box<dyn Sandbox + '_>, Fault> {
+        Ok(Container::create(&self.docker, spec)?)
+    }
+
+    /// Creation fails for a shim that this Docker is too old to take by name.
+    fn create_probe(&self, spec: &SandboxSpec) -> Result<Box<dyn Sandbox + '_>, Fault> {
+        Ok(Container::create(&self.docker, spec).map_err(|error| self.docker.blame(error))?)
+    }
+
+    /// Through a container that never starts. Docker copies an image's own files into an empty
+    /// volume as it creates a container, and that must not happen in a timed one.
+    fn create_volumes(
+        &self,
+        folders: &[String],
+        spec: &SandboxSpec,
+    ) -> Result<Box<dyn Volumes + '_>, Fault> {
+        let mut volumes = NamedVolumes { docker: &self.docker, names: BTreeMap::new() };
+        for folder in folders {
+            volumes.names.insert(folder.clone(), self.docker.create_volume(&spec.run)?);
+        }
+        let spec = SandboxSpec { volumes: volumes.mounts(), ..spec.clone() };
+        let carrier = Container::create(&self.docker, &spec)?;
+        carrier.upload()?;
+        carrier.remove()?;
+        Ok(Box::new(volumes))
+    }
+
+    fn create_network(&self, run: &str) -> Result<Box<dyn InternalNetwork + '_>, Fault> {
+        Ok(Box::new(Network::create(&self.docker, run)?))
+    }
+
+    fn fix_for(&self, ability: Ability, arm: &ArmFacts, failure: &Failure) -> String {
+        let experimental = self.docker.info.experimental_build == Some(true);
+        advice::fix_for(ability, arm, failure, experimental).into()
+    }
+}
+
+struct NamedVolumes<'a> {
+    docker: &'a Docker,
+    names: BTreeMap<String, String>,
+}
+
+impl Volumes for NamedVolumes<'_> {
+    fn mounts(&self) -> BTreeMap<String, String> {
+        self.names.clone()
+    }
+
+    fn remove(mut self: Box<Self>) -> Result<(), Fault> {
+        while let Some((_, name)) = self.names.pop_first() {
+            self.docker.remove_volume(&name)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for NamedVolumes<'_> {
+    fn drop(&mut self) {
+        for name in self.names.values() {
+            // As for a container: the sweep at the end of the run tries again.
+            let _ = self.docker.remove_volume(name);
+        }
+    }
+}
