@@ -133,12 +133,8 @@ fn obstacle(arm: &Arm) -> Option<(&'static str, &'static str)> {
     if arm.container.user.as_deref().is_some_and(|user| numeric_user(user).is_none()) {
         return Some(("Kubernetes takes a user only by number", "write `user` as UID or UID:GID"));
     }
-    arm.container.profile().map(|_| {
-        (
-            "a pod cannot bring its own seccomp profile",
-            "leave out `seccomp`, or measure with Docker",
-        )
-    })
+    let fix = "leave out `seccomp`, or measure with Docker";
+    arm.container.profile().map(|_| ("a pod cannot bring its own seccomp profile", fix))
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! A session in someone's cluster: finding its nodes, and leaving it as it was found.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use serde_json::json;
 
+use super::admission::{self, Admitted};
 use super::agent::{Agent, Kit};
 use super::api::Connection;
 use super::images::Sources;
@@ -17,11 +17,11 @@ use super::pod::in_words;
 use super::spec::{Common, PodImage, PodSpec};
 use super::watch::Board;
 use super::worker::Worker;
-use super::{admission, network, scout, selector};
+use super::{network, scout, selector};
 use crate::backend::{Backend, Note, State};
 use crate::base::text::count;
 use crate::base::{interrupt, parallel, random};
-use crate::model::{ClusterFacts, EngineFacts, HostFacts, NotMeasured, Overhead};
+use crate::model::{ClusterFacts, EngineFacts, HostFacts};
 use crate::protocol::{Arm, Limits, Protocol};
 
 const OWNER_LABEL: &str = "sandbox-bench/owner";
@@ -50,10 +50,7 @@ pub struct Cluster {
     pub lease: Lease,
     pub common: Common,
     pub limits: Limits,
-    /// By arm.
-    pub classes: BTreeMap<String, Result<String, NotMeasured>>,
-    /// By class.
-    pub overheads: BTreeMap<String, Overhead>,
+    pub admitted: Admitted,
     pub sources: Sources,
     /// The name of the image in which the nodes and the arms are tried.
     pub probe_image: String,
@@ -98,10 +95,9 @@ fn join(
     common.owner = Some(lease.owner.clone());
     let mut cluster = Cluster {
         limits: protocol.limits.clone(),
-        classes: admitted.classes,
-        overheads: admitted.overheads,
         has_named_node: false,
         names: 0.into(),
+        admitted,
         board,
         lease,
         common,
@@ -113,7 +109,7 @@ fn join(
     };
 
     let nodes = match request.nodes {
-        [] => scout::find(&cluster, &plain, &selector, &admitted.node_labels)?,
+        [] => scout::find(&cluster, &plain, &selector)?,
         own => scout::find_again(&cluster, &plain, own)?,
     };
     cluster.has_named_node = !selector.is_empty() && nodes.len().max(request.nodes.len()) == 1;

@@ -47,14 +47,10 @@ impl Sources {
     /// Why the cluster cannot get this workload's image, and the fix.
     pub fn obstacle(&self, protocol: &Protocol, workload: &Workload) -> Option<(String, String)> {
         let is_recipe = protocol.images.get(&workload.image)?.recipe.is_some();
-        (is_recipe && self.registry.is_none()).then(|| {
-            let reason =
-                "its image is built from a recipe, which the nodes can get only from a registry";
-            (
-                reason.into(),
-                "add --registry with a place that you can push to and they can pull from".into(),
-            )
-        })
+        let reason =
+            "its image is built from a recipe, which the nodes can get only from a registry";
+        let fix = "add --registry with a place that you can push to and they can pull from";
+        (is_recipe && self.registry.is_none()).then(|| (reason.into(), fix.into()))
     }
 
     /// The name of an image with a shell, in which the nodes and the arms can be tried.

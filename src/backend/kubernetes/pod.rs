@@ -68,12 +68,6 @@ impl<'a> Pod<'a> {
         }
     }
 
-    pub fn running(cluster: &'a Cluster, spec: &PodSpec) -> Result<Self> {
-        let pod = Self::requested(cluster, spec)?;
-        pod.await_start(cluster.api.deadline)?;
-        Ok(pod)
-    }
-
     /// Gives its uid.
     pub fn request(&self, spec: &PodSpec) -> Result<String> {
         let Cluster { api, board, lease, common, .. } = self.cluster;

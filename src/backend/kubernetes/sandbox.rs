@@ -1,7 +1,7 @@
 //! A pod as a `Sandbox`, and whose fault it is when one ends badly.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -35,13 +35,6 @@ pub struct Work {
     pub archives: Vec<PathBuf>,
     /// For an arm's first pod, which stays Pending by the arm's fault and not the cluster's.
     pub is_probe: bool,
-}
-
-impl Work {
-    /// A sandbox that only waits for execs needs no command: its container does just that.
-    pub fn only_waits(&self) -> bool {
-        self.archives.is_empty() && self.command.starts_with(&runner::command(&["sleep"]))
-    }
 }
 
 pub struct PodSandbox<'a> {
@@ -91,17 +84,15 @@ impl<'a> PodSandbox<'a> {
         Self { worker, spec, work, sink, commands, has_runner, is_closed: false, pod }
     }
 
-    fn commands(&self) -> MutexGuard<'_, Vec<Command>> {
-        lock(&self.commands)
-    }
-
     fn command(&self, number: usize) -> Result<Command> {
-        self.commands().get(number).cloned().context("the pod has no such command")
+        lock(&self.commands).get(number).cloned().context("the pod has no such command")
     }
 
     /// Whether the sandbox's own command, if it has one, is its container's.
     fn has_no_exec(&self) -> bool {
-        self.work.only_waits() || self.spec.command.is_some()
+        // A sandbox that only waits for execs needs no command: its container does just that.
+        let only_waits = self.work.command.starts_with(&runner::command(&["sleep"]));
+        (only_waits && self.work.archives.is_empty()) || self.spec.command.is_some()
     }
 
     fn launch(&self, sink: Sink) -> Result<Duration> {
@@ -146,14 +137,14 @@ impl<'a> PodSandbox<'a> {
         let has_run = |it: &Command| it.program == *program && it.exit_code() == Some(0);
         let line = if program == runner::PATH {
             runner::command(&[&["confirm"], &args[..]].concat())
-        } else if self.commands().iter().any(has_run) {
+        } else if lock(&self.commands).iter().any(has_run) {
             command.to_vec()
         } else {
             // An exec of a missing program has no exit code, and can leave a gVisor pod unremovable.
             shell(r#"exec "$@""#, &[&[program.as_str()], &args[..]].concat())
         };
         let exec = Arc::new(self.pod.exec(&line, sink)?);
-        let mut commands = self.commands();
+        let mut commands = lock(&self.commands);
         commands.push(Command { program: program.clone(), exec });
         Ok(commands.len() - 1)
     }
@@ -167,14 +158,14 @@ impl<'a> PodSandbox<'a> {
 
     /// What is seen of the pod, once that explains a command that was killed.
     fn seen(&self) -> Result<Seen> {
-        let was_killed = self.commands().iter().any(|it| it.exit_code() >= Some(KILLED));
+        let was_killed = lock(&self.commands).iter().any(|it| it.exit_code() >= Some(KILLED));
         if was_killed { self.pod.settled() } else { Ok(self.pod.seen()) }
     }
 
     /// Removes the pod. Fails if the cluster may have caused whatever happened in it.
     fn close(&mut self, has_failed: bool) -> Result<()> {
         self.is_closed = true;
-        let broken = self.commands().iter().find_map(|it| it.break_in_stream(has_failed));
+        let broken = lock(&self.commands).iter().find_map(|it| it.break_in_stream(has_failed));
         let seen = if broken.is_some() { self.pod.settled() } else { self.seen() };
         self.worker.tell(News::Leaving { pod: self.pod.name.clone() });
         self.pod.remove()?;
@@ -245,7 +236,7 @@ impl Sandbox for PodSandbox<'_> {
     }
 
     fn last_command_ended(&self) -> Option<Instant> {
-        self.commands().last()?.exec.course.ended.get().copied()
+        lock(&self.commands).last()?.exec.course.ended.get().copied()
     }
 
     fn state(&self) -> Result<ContainerState, Fault> {

@@ -1,8 +1,6 @@
 //! Finding the nodes by asking the scheduler, which needs no right to list them, and leaves out
 //! those that are cordoned, tainted or full.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
@@ -16,13 +14,8 @@ const MOST: usize = 250;
 /// The same without `--nodes`, so that a large cluster is not covered by accident.
 pub const MOST_UNASKED: usize = 10;
 
-/// The nodes that fit `selector`, by name. Those with the `preferred` labels are found first.
-pub fn find(
-    cluster: &Cluster,
-    plain: &PodSpec,
-    selector: &[Value],
-    preferred: &BTreeMap<String, Value>,
-) -> Result<Vec<String>> {
+/// The nodes that fit `selector`, by name. Those that the RuntimeClasses ask for are found first.
+pub fn find(cluster: &Cluster, plain: &PodSpec, selector: &[Value]) -> Result<Vec<String>> {
     let preference = |(key, value)| {
         let term = json!({"key": key, "operator": "In", "values": [value]});
         json!({"weight": 100, "preference": {"matchExpressions": [term]}})
@@ -35,7 +28,7 @@ pub fn find(
         let others = Vec::from_iter(found.iter().map(|node| name_term("NotIn", node)));
         let mut affinity = requiring(json!({"matchExpressions": labels, "matchFields": others}));
         affinity["preferredDuringSchedulingIgnoredDuringExecution"] =
-            preferred.iter().map(preference).collect();
+            cluster.admitted.node_labels.iter().map(preference).collect();
         match place(cluster, &PodSpec { affinity, ..plain.clone() })? {
             Ok(_) if found.len() == MOST => bail!("--nodes selects over {MOST} nodes; narrow it"),
             Ok(node) => found.push(node),

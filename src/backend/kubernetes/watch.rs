@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
@@ -51,19 +51,19 @@ impl Board {
 
     /// Before the pod is made, so that nothing about it is missed.
     pub fn add(&self, name: &str) {
-        self.lock().insert(name.to_owned(), Seen::default());
+        lock(&self.pods).insert(name.to_owned(), Seen::default());
     }
 
     pub fn forget(&self, name: &str) {
-        self.lock().remove(name);
+        lock(&self.pods).remove(name);
     }
 
     pub fn get(&self, name: &str) -> Seen {
-        self.lock().get(name).cloned().unwrap_or_default()
+        lock(&self.pods).get(name).cloned().unwrap_or_default()
     }
 
     pub fn change(&self, name: &str, change: impl FnOnce(&mut Seen)) {
-        if let Some(seen) = self.lock().get_mut(name) {
+        if let Some(seen) = lock(&self.pods).get_mut(name) {
             change(seen);
             self.changed.notify_all();
         }
@@ -76,7 +76,7 @@ impl Board {
         limit: Duration,
         is_done: impl Fn(&Seen) -> bool,
     ) -> Result<Seen, Interrupted> {
-        let (start, mut pods) = (Instant::now(), self.lock());
+        let (start, mut pods) = (Instant::now(), lock(&self.pods));
         loop {
             let seen = pods.get(name).cloned().unwrap_or_default();
             let left = limit.saturating_sub(start.elapsed());
@@ -87,10 +87,6 @@ impl Board {
             let woken = self.changed.wait_timeout(pods, left.min(POLL));
             pods = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Seen>> {
-        lock(&self.pods)
     }
 }
 
@@ -196,7 +192,7 @@ impl Watcher {
     /// News that comes late would be timed. A pod that just runs loses nothing, but by a gap.
     fn report_break(&self, error: &anyhow::Error, has_gap: bool) {
         let of_pods = self.subject == Subject::Pods;
-        for seen in self.board.lock().values_mut() {
+        for seen in lock(&self.board.pods).values_mut() {
             if seen.started.is_none() || of_pods && (seen.is_leaving || has_gap) {
                 seen.suffer(format!("the watch of {} broke: {error:#}", self.subject.name()));
             }

@@ -11,7 +11,7 @@ use super::agent::Agent;
 use super::cluster::Cluster;
 use super::images::{self, Pulled};
 use super::machine::Machine;
-use super::pod::Pod;
+use super::pod::{Pod, in_words};
 use super::room::Tenancy;
 use super::sandbox::{PodSandbox, Work};
 use super::spec::{Mount, PodImage, PodSpec, Standing};
@@ -82,10 +82,8 @@ impl Worker {
         let fix =
             "choose one node that runs nothing else, with --nodes kubernetes.io/hostname=NAME";
         if !self.cluster.has_named_node {
-            return Some((
-                "it fills a node, and --nodes has not chosen a single one".into(),
-                fix.into(),
-            ));
+            let reason = "it fills a node, and --nodes has not chosen a single one";
+            return Some((reason.into(), fix.into()));
         }
         let error = Tenancy::of(&self.cluster, &self.name).err()?;
         Some((format!("it would fill the node, but {error:#}"), fix.into()))
@@ -125,7 +123,8 @@ impl Worker {
         if let Some(answer) = known.get(&key) {
             return Ok(*answer);
         }
-        let pod = Pod::running(&self.cluster, &self.plain_pod(&spec.image, &spec.limits)?)?;
+        let pod = Pod::requested(&self.cluster, &self.plain_pod(&spec.image, &spec.limits)?)?;
+        pod.await_start(self.cluster.api.deadline)?;
         let (code, said) = pod.ask(HAS_FILES, &[folder])?;
         pod.remove()?;
         ensure!(code == 0 || code == 3, "cannot look into the image: {}", last_line(&said));
@@ -149,16 +148,15 @@ impl Backend for Worker {
     }
 
     fn runtime(&self, arm: &Arm) -> Result<Registered, NotMeasured> {
-        let name = self.cluster.classes[&arm.name].clone()?;
-        let overhead = self.cluster.overheads.get(&name).copied();
+        let name = self.cluster.admitted.classes[&arm.name].clone()?;
+        let overhead = self.cluster.admitted.overheads.get(&name).copied();
         Ok(Registered { name, overhead, ..Registered::default() })
     }
 
     fn explain(&self, arm: &Arm, _: &Limits, failure: &Failure) -> NotMeasured {
-        let said = last_line(&failure.output);
-        let said = if said.is_empty() { said } else { format!(": {said}") };
+        let reason = format!("on {}, {}", self.name, in_words(&failure.clone().into()));
         let fix = "choose nodes that have this runtime with --nodes, or install it on them";
-        NotMeasured::arm(&arm.name, format!("on {}, {}{said}", self.name, failure.cause), fix)
+        NotMeasured::arm(&arm.name, reason, fix)
     }
 
     fn place_of_runtime(&self, arm: &Arm) -> Option<String> {
@@ -179,7 +177,7 @@ impl Backend for Worker {
     }
 
     fn room_for(&self, class: &str) -> Result<Option<Room>> {
-        let overhead = self.cluster.overheads.get(class).copied().unwrap_or_default();
+        let overhead = self.cluster.admitted.overheads.get(class).copied().unwrap_or_default();
         Tenancy::of(&self.cluster, &self.name)?.room(overhead).map(Some)
     }
 
