@@ -60,7 +60,7 @@ impl State {
             files.push(take(file, shared)?);
         }
         let lock = Lock { path, _files: files };
-        lock.describe(what)?;
+        fs_err::write(&lock.path, format!("{what}, pid {}", std::process::id()))?;
         Ok(lock)
     }
 }
@@ -69,12 +69,6 @@ impl State {
 pub struct Lock {
     path: PathBuf,
     _files: Vec<File>,
-}
-
-impl Lock {
-    pub fn describe(&self, what: &str) -> Result<()> {
-        Ok(fs_err::write(&self.path, format!("{what}, pid {}", std::process::id()))?)
-    }
 }
 
 impl Drop for Lock {

@@ -47,13 +47,8 @@ impl Host {
         let draft = format!("{file}.draft");
         self.write(&draft, &format!("#!/bin/sh\necho '{says}'\n"));
         // A file that this process wrote may still be open in another test's fork, and not run.
-        assert!(
-            Command::new("cp")
-                .args([self.path(&draft), self.path(file)])
-                .status()
-                .unwrap()
-                .success()
-        );
+        let copied = Command::new("cp").args([self.path(&draft), self.path(file)]).status();
+        assert!(copied.unwrap().success());
         std::fs::set_permissions(self.path(file), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
