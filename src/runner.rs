@@ -1,9 +1,6 @@
 //! The static program that runs inside every sandbox, built from `runner/` by `build.rs`.
 
-#[path = "../runner/tail.rs"]
-pub mod tail;
-#[path = "../runner/wire.rs"]
-pub mod wire;
+pub use crate::hot::{tail, wire};
 
 /// Where every image has it.
 pub const PATH: &str = "/.bench/runner";
@@ -13,13 +10,6 @@ pub const BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runner"));
 /// The command line that runs it with these arguments.
 pub fn command(args: &[&str]) -> Vec<String> {
     [PATH].iter().chain(args).map(|&word| word.to_owned()).collect()
-}
-
-impl wire::Task {
-    pub fn new(action: wire::Action) -> Self {
-        let (pipe_tails, stops, pause) = Default::default();
-        Self { action, cwd: None, keep_output: false, pipe_tails, background: None, stops, pause }
-    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use super::{
     Estimate, Lost, Medians, Outlook, Rule, Series, Subject, Verdict, Warning, WarningKind,
     resample, survivors,
 };
-use crate::base::order::percentile_interval;
 use crate::base::random::Random;
 use crate::base::units::{Measure, Unit};
 use crate::model::{Labels, Metric};
@@ -259,8 +258,7 @@ impl Comparison {
             Some(ratio) => (ratio, Medians::ratio),
             None => (self.difference?, Medians::difference),
         };
-        let draws = draws.iter().copied().map(of).collect();
-        let (low, high) = percentile_interval(draws, rules.confidence)?;
+        let (low, high) = crate::hot::draws::interval_of(draws, of, rules.confidence)?;
         Some(Estimate { value, low, high })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::hot::draws::Point;
 use itertools::Itertools;
 
 use crate::base::order::{median, quantile};
@@ -75,13 +76,6 @@ pub struct Series {
     pub killed: usize,
     /// On a cluster, the node of each round that has a point.
     pub nodes: BTreeMap<u32, usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Point {
-    /// Unknown in some data of other people's, which then cannot be resampled by round.
-    pub round: Option<u32>,
-    pub value: f64,
 }
 
 impl Series {

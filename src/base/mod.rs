@@ -2,17 +2,15 @@
 
 pub(crate) mod caller;
 pub mod clock;
-pub mod counter_file;
 pub mod interrupt;
 pub(crate) mod links;
 mod named;
-pub mod order;
 pub(crate) mod parallel;
 pub mod random;
 mod suspension;
 pub(crate) mod temporary;
 pub mod text;
-pub mod ticker;
 pub mod units;
 
+pub use crate::hot::order;
 pub(crate) use named::named;

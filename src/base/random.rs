@@ -1,23 +1,24 @@
 //! The one source of randomness. It is pinned: orders and intervals must never change.
 
-use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Core;
+use rand_chacha::rand_core::SeedableRng;
+use rand_chacha::rand_core::block::Generator;
 
-pub struct Random(ChaCha8Rng);
+use crate::hot::indices::Indices;
+
+pub struct Random(pub(crate) Indices);
 
 impl Random {
     /// ChaCha8 whose seed bytes are `seed`, little-endian, then zeros.
     pub fn new(seed: u64) -> Self {
         let mut bytes = [0; 32];
         bytes[..8].copy_from_slice(&seed.to_le_bytes());
-        Self(ChaCha8Rng::from_seed(bytes))
+        let mut chacha = ChaCha8Core::from_seed(bytes);
+        Self(Indices::new(Box::new(move |words| chacha.generate(words))))
     }
 
-    /// An index below `len`, by multiply and shift of one 64-bit draw.
-    #[inline]
-    #[expect(clippy::cast_possible_truncation, reason = "the result is below `len`")]
     pub fn below(&mut self, len: usize) -> usize {
-        ((u128::from(self.0.next_u64()) * len as u128) >> 64) as usize
+        self.0.below(len)
     }
 
     /// Fisher–Yates, written out because `rand` does not promise a stable shuffle.

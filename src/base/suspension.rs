@@ -9,8 +9,8 @@ use rustix::time::{ClockId, clock_gettime};
 use signal_hook::SigId;
 use signal_hook::consts::SIGCONT;
 
-use super::counter_file::CounterFile;
-use super::ticker::{Sleeper, Ticker};
+use crate::hot::counter_file::CounterFile;
+use crate::hot::ticker::{Sleeper, Ticker};
 
 const BEAT: Duration = Duration::from_millis(200);
 /// A beat that is later than this, without having waited for a CPU, was suspended.
@@ -93,7 +93,7 @@ fn time_queued(schedstat: &mut CounterFile) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::hot::*;
 
     fn beat(at: u64, queued: u64) -> Beat {
         Beat { at: Duration::from_millis(at), queued: Duration::from_millis(queued) }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::hot::cpu;
+
 pub const MEMORY: &str = "memory";
 pub const CPU: &str = "cpuacct";
 
@@ -103,30 +105,8 @@ impl Hierarchy {
 
 /// The CPU that the cgroup in `folder` has used, with that of its children, living or not.
 pub fn cpu_usage(folder: &Path, unified: bool) -> Result<Duration> {
-    parse_cpu_usage(&fs_err::read_to_string(cpu_file(folder, unified))?, unified)
-}
-
-pub fn cpu_file(folder: &Path, unified: bool) -> PathBuf {
-    folder.join(if unified { "cpu.stat" } else { "cpuacct.usage" })
-}
-
-pub fn parse_cpu_usage(text: &str, unified: bool) -> Result<Duration> {
-    if !unified {
-        return Ok(Duration::from_nanos(text.trim().parse()?));
-    }
-    Ok(Duration::from_micros(counter(text, "usage_usec").context("cpu.stat has no usage_usec")?))
-}
-
-/// One of `counters`. No other line is parsed, since this runs while work is being timed.
-pub fn counter(text: &str, name: &str) -> Option<u64> {
-    for at in memchr::memmem::find_iter(text.as_bytes(), name) {
-        if (at == 0 || text.as_bytes()[at - 1] == b'\n')
-            && let Some(rest) = text[at + name.len()..].strip_prefix(' ')
-        {
-            return rest.lines().next()?.parse().ok();
-        }
-    }
-    None
+    let text = fs_err::read_to_string(cpu::file_in(folder, unified))?;
+    cpu::parse_usage(&text, unified).map_err(anyhow::Error::msg)
 }
 
 /// The `name value` lines of `memory.stat` or `cpu.stat`.
@@ -140,13 +120,6 @@ pub fn counters(text: &str) -> impl Iterator<Item = (&str, u64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_counter_is_found_by_its_whole_name() {
-        let stat = "anon_thp 1\ninactive_anon 2\nanon 3\nkernel_stack 4";
-        let found = ["anon", "anon_thp", "kernel_stack", "kernel"].map(|name| counter(stat, name));
-        assert_eq!(found, [Some(3), Some(1), Some(4), None]);
-    }
 
     #[test]
     fn a_v1_controller_comes_before_the_unified_hierarchy() {

@@ -8,10 +8,8 @@ use super::attribution::total;
 use super::cgroup;
 use super::members::{Member, Members};
 use crate::base::text::count;
+use crate::hot::gauge::KERNEL_STACK;
 use crate::model::{Charges, MemoryFile, Part, Role, Snapshot, Usage};
-
-/// A thread's stack in the kernel, on x86-64 and arm64.
-pub(super) const KERNEL_STACK: u64 = 16 * 1024;
 
 type Read<'a> = (&'a Member<'a>, &'a Usage);
 

@@ -1,4 +1,4 @@
-//! A container's footprint from its cgroups' counters, which cost little and stop no process.
+//! Where a gauge finds a runtime's counters, and what it must add to them.
 //!
 //! A snapshot walks every page table, so it cannot be taken while work is timed. One is taken of
 //! the runtime's probe, and what it has beyond the counters, such as the shim, is added to each
@@ -10,23 +10,12 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::{self, Hierarchy};
-use super::footprint::KERNEL_STACK;
 use super::members::Members;
-use crate::base::counter_file::CounterFile;
+use crate::hot::counter_file::CounterFile;
+use crate::hot::gauge::{CgroupGauge, Gauge, LONGEST_FILE};
 use crate::model::{ContainerState, Snapshot};
 
 const PIDS: &str = "pids";
-const UNREADABLE: &str = "cannot read the container's cgroup";
-const KERNEL_PARTS: [&str; 4] = ["kernel_stack", "pagetables", "percpu", "slab_unreclaimable"];
-/// `memory.stat` has under 3 KiB.
-const LONGEST_FILE: usize = 16 << 10;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Level {
-    pub bytes: u64,
-    /// Processes and threads on the host. Unknown without a cgroup that counts them.
-    pub tasks: Option<u32>,
-}
 
 /// Where a runtime keeps a container's counters, and what they leave out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,8 +24,6 @@ pub struct Calibration {
     probe: String,
     unified: bool,
     memory_files: Vec<PathBuf>,
-    /// Whether to add up the cgroups below those. When a child's memory changes fast, Linux can
-    /// leave its parent's counters stale for two seconds.
     in_children: bool,
     task_files: Vec<PathBuf>,
     outside_bytes: u64,
@@ -65,7 +52,7 @@ impl Calibration {
             let tasks = pids.as_ref().map(|pids| pids.folder(path).join("pids.current"));
             calibration.task_files.extend(tasks.filter(|file| file.exists()));
         }
-        let inside = calibration.gauge(&snapshot.container).level()?;
+        let inside = calibration.gauge(&snapshot.container).read().map_err(anyhow::Error::msg)?;
         let inside = inside.context("the probe ended before its cgroup was read")?;
         let tasks: u32 = members.alive().map(|member| member.entry.threads).sum();
         calibration.outside_bytes = footprint.saturating_sub(inside.bytes);
@@ -83,74 +70,13 @@ impl Calibration {
         CgroupGauge {
             memory: self.memory_files.iter().map(counter).collect(),
             tasks: self.task_files.iter().map(counter).collect(),
-            calibration: self.clone(),
+            unified: self.unified,
+            in_children: self.in_children,
+            outside_bytes: self.outside_bytes,
+            outside_tasks: self.outside_tasks,
             buffer: vec![0; LONGEST_FILE],
         }
     }
-}
-
-pub struct CgroupGauge {
-    calibration: Calibration,
-    memory: Vec<CounterFile>,
-    tasks: Vec<CounterFile>,
-    buffer: Vec<u8>,
-}
-
-impl CgroupGauge {
-    /// `None` while the container has no cgroup, or no process in it.
-    pub fn level(&mut self) -> Result<Option<Level>> {
-        let Calibration { unified, in_children, outside_bytes, outside_tasks, .. } =
-            self.calibration;
-        let (mut bytes, mut tasks) = (outside_bytes, None);
-        for counter in &mut self.tasks {
-            let Some(text) = counter.read(&mut self.buffer).context(UNREADABLE)? else {
-                return Ok(None);
-            };
-            *tasks.get_or_insert(0) += text.trim().parse::<u32>()?;
-        }
-        if tasks == Some(0) {
-            return Ok(None);
-        }
-        let mut children = Vec::new();
-        if in_children {
-            children.extend(self.memory.iter().flat_map(of_children));
-            if children.is_empty() {
-                return Ok(None);
-            }
-        }
-        for counter in if in_children { &mut children } else { &mut self.memory } {
-            let Some(text) = counter.read(&mut self.buffer).context(UNREADABLE)? else {
-                return Ok(None);
-            };
-            bytes += unreclaimable(text, unified).context("memory.stat lacks a counter")?;
-        }
-        if !unified {
-            bytes += u64::from(tasks.unwrap_or_default()) * KERNEL_STACK;
-        }
-        Ok(Some(Level { bytes, tasks: tasks.map(|inside| inside + outside_tasks) }))
-    }
-}
-
-/// The same file in each cgroup that is now below its own.
-fn of_children(file: &CounterFile) -> impl Iterator<Item = CounterFile> {
-    let entries = std::fs::read_dir(file.path().with_file_name("")).into_iter().flatten();
-    let folders = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-    let name = file.path().file_name().unwrap_or_default();
-    folders.map(move |folder| CounterFile::new(folder.path().join(name)))
-}
-
-/// The parts of the footprint that a `memory.stat` has. That of v1 has no kernel memory.
-fn unreclaimable(stat: &str, unified: bool) -> Option<u64> {
-    let counter = |name| cgroup::counter(stat, name);
-    if !unified {
-        return Some(counter("total_rss")? + counter("total_shmem")?);
-    }
-    // Linux gives the sum from 5.18.
-    let kernel = match counter("kernel") {
-        Some(all) => all.saturating_sub(counter("slab_reclaimable").unwrap_or(0)),
-        None => KERNEL_PARTS.into_iter().filter_map(counter).sum(),
-    };
-    Some(counter("anon")? + counter("shmem")? + kernel + counter("sock").unwrap_or(0))
 }
 
 #[cfg(test)]
@@ -159,6 +85,7 @@ mod tests {
 
     use super::*;
     use crate::host::tests::fixture;
+    use crate::hot::gauge::{Level, unreclaimable};
     use crate::model::Charges;
 
     const MIB: u64 = 1 << 20;
@@ -200,13 +127,13 @@ mod tests {
             ..Calibration::default()
         };
         let mut gauge = calibration.gauge("2-2");
-        assert_eq!(gauge.level().unwrap(), None);
+        assert_eq!(gauge.read().unwrap(), None);
         for (cgroup, bytes) in [("pod2_2", 1), ("pod2_2/pause", 20), ("pod2_2/own", 300)] {
             let folder = root.path().join(cgroup);
             std::fs::create_dir(&folder).unwrap();
             std::fs::write(folder.join("memory.stat"), format!("anon {bytes}\nshmem 0\n")).unwrap();
         }
-        assert_eq!(gauge.level().unwrap().unwrap().bytes, 320);
+        assert_eq!(gauge.read().unwrap().unwrap().bytes, 320);
     }
 
     #[test]
@@ -224,7 +151,7 @@ mod tests {
         let mut gauge = calibration.gauge("own");
         let mut level_at = |name: &str, text: &str| {
             std::fs::write(root.path().join(name), text).unwrap();
-            gauge.level()
+            gauge.read()
         };
         assert_eq!(level_at("own.tasks", "3\n").unwrap(), None);
         let stat = "anon 1000\nfile 90000\nshmem 200\nkernel 70\nslab_reclaimable 40\n";

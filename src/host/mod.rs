@@ -24,7 +24,7 @@ pub use available::{Available, available_memory};
 pub use conditions::watch_conditions;
 pub use cpu::{CgroupMeter, PodMeter, container_cpu, remove_cgroups};
 pub use facts::complete_facts;
-pub use gauge::{Calibration, CgroupGauge, Level};
+pub use gauge::Calibration;
 pub use helper::is_sentry;
 pub use identity::{identify, is_gvisors_kernel, kata_shim};
 pub use members::short_id;

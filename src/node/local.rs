@@ -12,14 +12,14 @@ use super::program::Program;
 use super::settle::Settler;
 use super::statistics::LocalStats;
 use super::{
-    ConditionsCheck, Counters, CpuMeter, Disk, Disks, Gauge, Level, MemoryWatch, NoMeter, Node,
-    Probe, RuntimeCheck, StatsSource, Watcher, counters, release,
+    ConditionsCheck, Counters, CpuMeter, Disk, Disks, Gauge, MemoryWatch, NoMeter, Node, Probe,
+    RuntimeCheck, StatsSource, Watcher, counters, release,
 };
 use crate::base::caller;
 use crate::base::interrupt::Interrupted;
 use crate::base::parallel::lock;
 use crate::gvisor::Target;
-use crate::host::{self, Available, Calibration, CgroupGauge, CgroupMeter};
+use crate::host::{self, Available, Calibration, CgroupMeter};
 use crate::kata;
 use crate::model::{ArmFacts, ContainerState, EngineFacts, HostFacts, Isolation, Snapshot};
 
@@ -173,12 +173,6 @@ impl Node for LocalNode {
         let unknown = "containerd's folder of root file systems was not found";
         let rootfs = self.engine.rootfs_folder.as_deref().ok_or_else(|| unknown.to_owned());
         Disks([Disk::under(&self.engine.data_root), rootfs.and_then(Disk::under)])
-    }
-}
-
-impl Gauge for CgroupGauge {
-    fn read(&mut self) -> Result<Option<Level>, String> {
-        self.level().map_err(|error| format!("{error:#}"))
     }
 }
 

@@ -12,7 +12,6 @@ mod program;
 mod release;
 mod settle;
 mod statistics;
-mod watcher;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,13 +19,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-pub use crate::host::{Available, Level, Ticks};
+pub use crate::host::{Available, Ticks};
+pub use crate::hot::gauge::{Gauge, Level};
+pub use crate::hot::watcher::{MemoryWatch, Readings, Watcher};
 pub use counters::{Counters, Shm};
 pub use disk::{Disk, Disks};
 pub use local::{Learned, LocalNode};
 pub use meter::{CpuMeter, LeakyMeter, NoMeter};
 pub use statistics::{StatsCall, StatsSource, StatsTotals};
-pub use watcher::{Readings, Watcher};
 
 use crate::base::interrupt::Interrupted;
 use crate::model::{ArmFacts, Conditions, ContainerState, HostFacts, Snapshot};
@@ -131,20 +131,6 @@ pub trait Node: Send + Sync {
 }
 
 pub type RuntimeCheck = Box<dyn FnOnce() -> Result<Duration, String>>;
-
-/// One sandbox's footprint, cheap enough to be read while its work is timed.
-pub trait Gauge: Send {
-    /// `None` before the sandbox has started, and once it has ended.
-    fn read(&mut self) -> Result<Option<Level>, String>;
-}
-
-/// Dropping it ends the watch.
-pub trait MemoryWatch: Send {
-    /// Asks for a reading, and does not wait for it.
-    fn look_now(&self);
-
-    fn finish(self: Box<Self>) -> Readings;
-}
 
 pub type ConditionsCheck = Box<dyn FnOnce() -> Conditions + Send>;
 

@@ -6,7 +6,8 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// A module may use only those before it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
+    "hot",
     "base",
     "runner",
     "model",

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use crate::base::counter_file::CounterFile;
 use crate::host::cgroup::{self, Hierarchy};
 use crate::host::table;
 
@@ -28,38 +26,6 @@ impl Names {
             slice: format!("{name}.slice"),
             shims: format!("/{name}.shims"),
         }
-    }
-}
-
-/// One cgroup's CPU. It may come into being later, but must then stay.
-pub struct Counter {
-    pub path: String,
-    file: CounterFile,
-    unified: bool,
-    seen: bool,
-    lost: bool,
-}
-
-impl Counter {
-    pub fn new(hierarchy: &Hierarchy, path: String) -> Self {
-        let unified = hierarchy.unified;
-        let file = CounterFile::new(cgroup::cpu_file(&hierarchy.folder(&path), unified));
-        Self { path, file, unified, seen: false, lost: false }
-    }
-
-    pub fn read(&mut self) -> Result<Duration> {
-        // The usage is on the first line.
-        let mut buffer = [0; 64];
-        let text = self.file.read(&mut buffer);
-        let text = text.with_context(|| format!("cannot read cgroup {}", self.path))?;
-        self.lost |= self.seen && text.is_none();
-        self.seen |= text.is_some();
-        ensure!(
-            !self.lost,
-            "cgroup {} was removed during the run, and its count with it",
-            self.path
-        );
-        text.map_or(Ok(Duration::ZERO), |text| cgroup::parse_cpu_usage(text, self.unified))
     }
 }
 
@@ -106,27 +72,4 @@ fn release_shims(names: &Names) -> Result<()> {
         let _ = enter(&home, pid.parse()?);
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cgroup_may_appear_late_but_one_that_vanishes_is_an_error() {
-        let root = tempfile::tempdir().unwrap();
-        let file = root.path().join("cpu.stat");
-        let (path, unified) = ("/ours.slice".into(), true);
-        let mut counter =
-            Counter { path, file: CounterFile::new(&file), unified, seen: false, lost: false };
-        assert_eq!(counter.read().unwrap(), Duration::ZERO);
-        std::fs::write(&file, "usage_usec 1500\nuser_usec 900\n").unwrap();
-        assert_eq!(counter.read().unwrap(), Duration::from_micros(1500));
-        // Unlike an ordinary file, a cgroup's cannot be read once it has been removed.
-        std::fs::remove_file(&file).unwrap();
-        counter.file = CounterFile::new(&file);
-        assert!(counter.read().unwrap_err().to_string().contains("was removed"));
-        std::fs::write(&file, "usage_usec 7\n").unwrap();
-        assert!(counter.read().is_err(), "a new cgroup of that name has another count");
-    }
 }

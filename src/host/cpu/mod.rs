@@ -13,14 +13,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use self::cgroups::Names;
 pub use self::cgroups::remove_cgroups;
-use self::cgroups::{Counter, Names};
 pub use self::container::container_cpu;
 pub use self::pods::PodMeter;
 use super::cgroup::{self, Hierarchy};
 use super::members::Members;
 use super::table::{self, CpuClock};
 use crate::base::parallel::lock;
+use crate::hot::cpu::{Counter, total};
 use crate::model::{ContainerState, EngineFacts, Entry, Snapshot};
 
 /// The Go runtime of Kata moves its shim and helpers below this, which it never removes.
@@ -113,11 +114,15 @@ impl State {
     ) -> Result<Self> {
         let residents = entries.into_iter().filter(|entry| is_daemon(entry) && is_in(entry, shims));
         let paths = others.chain([shims.to_owned()]);
+        let counter = |path: String| {
+            let folder = hierarchy.folder(&path);
+            Counter::new(path, &folder, hierarchy.unified)
+        };
         let mut state = Self {
             residents: residents
                 .filter_map(|it| Some((CpuClock::of(&it)?, Duration::ZERO)))
                 .collect(),
-            counters: paths.map(|path| Counter::new(hierarchy, path)).collect(),
+            counters: paths.map(counter).collect(),
             offset: Duration::ZERO,
             highest: Duration::ZERO,
         };
@@ -137,7 +142,7 @@ impl State {
 
     fn read(&mut self) -> Result<Duration> {
         let others = self.used_by_residents();
-        let all: Duration = self.counters.iter_mut().map(Counter::read).sum::<Result<_>>()?;
+        let all = total(&mut self.counters).map_err(anyhow::Error::msg)?;
         // The two are not read at one instant, so their difference may step back a little.
         self.highest = self.highest.max((all + self.offset).saturating_sub(others));
         Ok(self.highest)

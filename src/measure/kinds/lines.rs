@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Context;
-use super::splitter::Splitter;
 use super::watch::{explain, tail_size};
 use crate::backend::{Chunk, Output, Sandbox};
+use crate::hot::splitter::Splitter;
 use crate::model::{Failure, FailureKind, Fault};
 use crate::runner::tail::Tail;
 

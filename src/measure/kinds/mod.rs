@@ -2,7 +2,6 @@
 
 mod context;
 mod lines;
-mod splitter;
 mod watch;
 
 use anyhow::Context as _;

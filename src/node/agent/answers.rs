@@ -90,7 +90,9 @@ impl Agent {
             Question::FinishWatch { pod } => {
                 let watch = lock(&self.watches).remove(&pod).context("the pod was not watched")?;
                 let readings = watch.finish().map_err(Error::msg)?.into_iter();
-                readings.map(|(at, level)| json!((at - self.began, level))).collect()
+                readings
+                    .map(|(at, level)| json!((at - self.began, level.bytes, level.tasks)))
+                    .collect()
             }
             Question::Counters => {
                 let counters = self.node()?.counters()?;

@@ -142,9 +142,10 @@ impl MemoryWatch for PodWatch {
 
     fn finish(self: Box<Self>) -> Readings {
         let Self { agent, pod } = *self;
-        let readings: Vec<(_, Level)> =
+        let readings: Vec<(_, _, _)> =
             agent.ask(Question::FinishWatch { pod }).map_err(in_words)?;
-        Ok(readings.into_iter().map(|(age, level)| (agent.moment(age), level)).collect())
+        let reading = |(age, bytes, tasks)| (agent.moment(age), Level { bytes, tasks });
+        Ok(readings.into_iter().map(reading).collect())
     }
 }
 

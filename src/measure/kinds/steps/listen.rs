@@ -1,18 +1,13 @@
-//! The runner's events, picked out of a container's output.
+//! Waiting for the runner's next event.
 
-use std::collections::VecDeque;
 use std::time::Instant;
 
 use anyhow::Result;
 
 use super::disk::TICK;
 use crate::backend::{Chunk, Output};
-use crate::measure::kinds::splitter::Splitter;
-use crate::runner::tail::Tail;
-use crate::runner::wire::{self, Event};
-
-/// An event's length, apart from the step's output. Most is room for its pipelines' statuses.
-const EVENT_FRAME: usize = 8192;
+use crate::hot::events::Events;
+use crate::runner::wire::Event;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Heard {
@@ -24,43 +19,30 @@ pub(super) enum Heard {
 
 pub(super) struct Listener {
     output: Box<dyn Output>,
-    splitter: Splitter,
-    events: VecDeque<Heard>,
-    /// What the runtime printed, or the runner as it failed.
-    remarks: Tail,
+    events: Events,
 }
 
 impl Listener {
     pub fn new(output: Box<dyn Output>, tail: usize) -> Self {
-        let longest_line = tail.saturating_mul(2).saturating_add(EVENT_FRAME);
-        let (splitter, remarks) = (Splitter::new(longest_line), Tail::new(tail));
-        Self { output, splitter, events: VecDeque::new(), remarks }
+        Self { output, events: Events::new(tail) }
     }
 
     /// Waits for a tick at most.
     pub fn next(&mut self) -> Result<Heard> {
-        if self.events.is_empty() {
+        if self.events.unread.is_empty() {
             match self.output.next(TICK)? {
-                Chunk::Stdout(bytes, at) => self.split(&bytes, at),
-                Chunk::Stderr(bytes) => self.remarks.push(&bytes),
+                Chunk::Stdout(bytes, at) => self.events.push(&bytes, at),
+                Chunk::Stderr(bytes) => self.events.remarks.push(&bytes),
                 Chunk::Quiet => {}
                 Chunk::End => return Ok(Heard::Closed),
             }
         }
-        Ok(self.events.pop_front().unwrap_or(Heard::Nothing))
+        let event = self.events.unread.pop_front();
+        Ok(event.map_or(Heard::Nothing, |(event, at)| Heard::Event(event, at)))
     }
 
     pub fn remarks(&self) -> String {
-        String::from_utf8_lossy(self.remarks.bytes()).into_owned()
-    }
-
-    fn split(&mut self, bytes: &[u8], at: Instant) {
-        for line in self.splitter.push(bytes) {
-            match str::from_utf8(line.bytes()).ok().and_then(wire::decode) {
-                Some(event) => self.events.push_back(Heard::Event(event, at)),
-                None => self.remarks.push(line.bytes()),
-            }
-        }
+        String::from_utf8_lossy(self.events.remarks.bytes()).into_owned()
     }
 }
 
@@ -71,7 +53,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::runner::wire::Done;
+    use crate::runner::wire::{self, Done};
 
     impl Output for std::vec::IntoIter<Chunk> {
         fn next(&mut self, _: Duration) -> Result<Chunk> {

@@ -1,6 +1,6 @@
 //! Lines from a stream that arrives in pieces.
 
-use crate::runner::tail::Tail;
+use super::tail::Tail;
 
 pub struct Splitter {
     begun: Tail,
@@ -16,7 +16,7 @@ impl Splitter {
     /// The lines that end in `bytes`, each with its line feed.
     pub fn push(&mut self, mut bytes: &[u8]) -> Vec<Tail> {
         let mut lines = Vec::new();
-        while let Some(end) = memchr::memchr(b'\n', bytes) {
+        while let Some(end) = bytes.iter().position(|byte| *byte == b'\n') {
             self.begun.push(&bytes[..=end]);
             lines.push(std::mem::replace(&mut self.begun, Tail::new(self.longest)));
             bytes = &bytes[end + 1..];

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Gauge, Level, MemoryWatch};
-use crate::base::ticker::{Sleeper, Ticker};
+use super::gauge::{Gauge, Level};
+use super::ticker::{Sleeper, Ticker};
 
 /// A reading falls into a peak of a tenth of a second, even if it is 40 ms late.
 const LONGEST_WAIT: Duration = Duration::from_millis(60);
@@ -13,6 +13,14 @@ const UNSEEN_SHARE: f64 = 0.03;
 const UNSEEN_BYTES: f64 = 4e6;
 
 pub type Readings = Result<Vec<(Instant, Level)>, String>;
+
+/// Dropping it ends the watch.
+pub trait MemoryWatch: Send {
+    /// Asks for a reading, and does not wait for it.
+    fn look_now(&self);
+
+    fn finish(self: Box<Self>) -> Readings;
+}
 
 /// Dropping it ends the thread.
 pub struct Watcher(Result<Ticker<Readings>, String>);

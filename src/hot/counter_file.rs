@@ -5,6 +5,9 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+const ESRCH: i32 = 3;
+const ENODEV: i32 = 19;
+
 /// It is kept open from the moment that it exists, so a reading is one system call.
 pub struct CounterFile {
     path: PathBuf,
@@ -38,6 +41,22 @@ impl CounterFile {
 }
 
 fn is_gone(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::NotFound
-        || matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH))
+    error.kind() == ErrorKind::NotFound || matches!(error.raw_os_error(), Some(ENODEV | ESRCH))
+}
+
+/// The value on the line `name value` of `memory.stat` or `cpu.stat`. No other line is parsed.
+pub fn counter(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_is_found_by_its_whole_name() {
+        let stat = "anon_thp 1\ninactive_anon 2\nanon 3\nkernel_stack 4";
+        let found = ["anon", "anon_thp", "kernel_stack", "kernel"].map(|name| counter(stat, name));
+        assert_eq!(found, [Some(3), Some(1), Some(4), None]);
+    }
 }
