@@ -10,7 +10,7 @@ use super::kinds::{Context, checkpoint, density, network, pause};
 use super::{Observer, Testbed};
 use crate::backend::{Ability, Settings};
 use crate::base::text;
-use crate::model::{Fault, NotMeasured, Reading};
+use crate::model::{Fault, NotMeasured};
 use crate::protocol::{Checkpoint, Density, Destination, Kind, Network, Pause, Protocol};
 use crate::runner;
 
@@ -81,14 +81,19 @@ impl Trial {
     }
 
     fn take(&self, context: &Context) -> Result<Option<Refusal>, Fault> {
-        match self {
-            Self::Burst(ramp) => burst(context, ramp),
-            Self::Pause(it) => refusal(context, Ability::Pause, pause::take(context, it)),
-            Self::Checkpoint(it) => {
-                refusal(context, Ability::Checkpoint, checkpoint::take(context, it))
-            }
-            Self::Peer(it) => refusal(context, Ability::ReachPeer, network::try_out(context, it)),
-        }
+        let (ability, tried) = match self {
+            Self::Burst(ramp) => return burst(context, ramp),
+            Self::Pause(it) => (Ability::Pause, pause::take(context, it)),
+            Self::Checkpoint(it) => (Ability::Checkpoint, checkpoint::take(context, it)),
+            Self::Peer(it) => (Ability::ReachPeer, network::try_out(context, it)),
+        };
+        let Err(fault) = tried else { return Ok(None) };
+        let failure = fault.of_arm()?;
+        let reason = match text::abridge(&failure.output, 600) {
+            said if said.is_empty() => failure.cause.clone(),
+            said => format!("{}: {said}", failure.cause),
+        };
+        Ok(Some((reason, context.backend.fix_for(ability, context.arm, &failure))))
     }
 }
 
@@ -104,18 +109,4 @@ fn burst(context: &Context, ramp: &Density) -> Result<Option<Refusal>, Fault> {
                    (`bench protocol init --from lifecycle`)";
         (reason, fix.into())
     }))
-}
-
-fn refusal(
-    context: &Context,
-    ability: Ability,
-    tried: Result<Reading, Fault>,
-) -> Result<Option<Refusal>, Fault> {
-    let Err(fault) = tried else { return Ok(None) };
-    let failure = fault.of_arm()?;
-    let reason = match text::abridge(&failure.output, 600) {
-        said if said.is_empty() => failure.cause.clone(),
-        said => format!("{}: {said}", failure.cause),
-    };
-    Ok(Some((reason, context.backend.fix_for(ability, context.arm, &failure))))
 }

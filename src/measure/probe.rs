@@ -20,11 +20,11 @@ const LITTLE_MEMORY: ByteSize = ByteSize::mib(128);
 pub(super) struct Prober<'a> {
     pub backend: &'a dyn Backend,
     pub protocol: &'a Protocol,
-    pub cpu: Arc<dyn CpuMeter>,
-    pub image: &'a str,
-    pub run: &'a str,
-    /// The ids of the containers that it has made.
-    pub created: Vec<String>,
+    pub arm: &'a Arm,
+    pub registered: &'a Registered,
+    pub cpu: &'a Arc<dyn CpuMeter>,
+    /// Gets the ids of the containers that it makes.
+    pub created: &'a mut Vec<String>,
 }
 
 pub(super) struct Probed {
@@ -37,28 +37,28 @@ impl Prober<'_> {
     /// The outer error is a fault of the host.
     pub(super) fn probe(
         &mut self,
-        arm: &Arm,
-        registered: &Registered,
+        run: &str,
+        image: &str,
         settings: &Settings,
     ) -> Result<Result<Probed, NotMeasured>> {
-        let (backend, limits) = (self.backend, &self.protocol.limits);
+        let (backend, arm, limits) = (self.backend, self.arm, &self.protocol.limits);
         let command = runner::command(&["probe"]);
         let spec = SandboxSpec {
             // The user and the variables are for the workloads' images. This one has no users.
             settings: Settings { user: None, env: Default::default(), ..settings.clone() },
             cgroup_parent: self.cpu.cgroup_parent(),
-            ..SandboxSpec::new(self.run, self.image, &registered.name, limits, command)
+            ..SandboxSpec::new(run, image, &self.registered.name, limits, command)
         };
-        let probed = match self.try_with(&spec, arm, registered)? {
+        let probed = match self.try_with(&spec)? {
             Ok(probed) => probed,
             Err(failure) => {
                 let explained = backend.explain(arm, limits, &failure);
-                if self.starts_without_privileges(&spec, arm, registered)? {
+                if self.starts_without_privileges(&spec)? {
                     let fix = "correct `capabilities` or `seccomp` in the protocol: it starts \
                                without them";
                     return Ok(Err(NotMeasured { fix: Some(fix.into()), ..explained }));
                 }
-                return Ok(Err(self.tight_limit(&spec, arm, registered)?.unwrap_or(explained)));
+                return Ok(Err(self.tight_limit(&spec)?.unwrap_or(explained)));
             }
         };
         let ArmFacts { identity, guest, .. } = &probed.facts;
@@ -71,23 +71,13 @@ impl Prober<'_> {
         Ok(Err(NotMeasured::arm(&arm.name, reason, fix)))
     }
 
-    fn starts_without_privileges(
-        &mut self,
-        spec: &SandboxSpec,
-        arm: &Arm,
-        registered: &Registered,
-    ) -> Result<bool> {
+    fn starts_without_privileges(&mut self, spec: &SandboxSpec) -> Result<bool> {
         let plain = SandboxSpec { settings: Settings::default(), ..spec.clone() };
-        Ok(plain.settings != spec.settings && self.try_with(&plain, arm, registered)?.is_ok())
+        Ok(plain.settings != spec.settings && self.try_with(&plain)?.is_ok())
     }
 
     /// A runtime that runs out of room as it starts does not say so. A start without the limit does.
-    fn tight_limit(
-        &mut self,
-        spec: &SandboxSpec,
-        arm: &Arm,
-        registered: &Registered,
-    ) -> Result<Option<NotMeasured>> {
+    fn tight_limit(&mut self, spec: &SandboxSpec) -> Result<Option<NotMeasured>> {
         let limits = &self.protocol.limits;
         let mut trials = Vec::new();
         if limits.pids.is_some_and(|pids| pids < FEW_PIDS) {
@@ -98,24 +88,19 @@ impl Prober<'_> {
         }
         for (field, looser) in trials {
             let looser = SandboxSpec { limits: looser, ..spec.clone() };
-            if self.try_with(&looser, arm, registered)?.is_ok() {
+            if self.try_with(&looser)?.is_ok() {
                 let reason = format!("`limits.{field}` is too low for it to start");
                 let fix =
                     format!("raise `limits.{field}`; the runtime's own use counts against it");
-                return Ok(Some(NotMeasured::arm(&arm.name, reason, fix)));
+                return Ok(Some(NotMeasured::arm(&self.arm.name, reason, fix)));
             }
         }
         Ok(None)
     }
 
-    fn try_with(
-        &mut self,
-        spec: &SandboxSpec,
-        arm: &Arm,
-        registered: &Registered,
-    ) -> Result<Result<Probed, Failure>> {
+    fn try_with(&mut self, spec: &SandboxSpec) -> Result<Result<Probed, Failure>> {
         let earlier = self.created.len();
-        let failure = match self.observe(spec, arm, registered) {
+        let failure = match self.observe(spec) {
             Ok(probed) => return Ok(Ok(probed)),
             Err(fault) => fault.of_arm()?,
         };
@@ -124,12 +109,8 @@ impl Prober<'_> {
         Ok(Err(failure))
     }
 
-    fn observe(
-        &mut self,
-        spec: &SandboxSpec,
-        arm: &Arm,
-        registered: &Registered,
-    ) -> Result<Probed, Fault> {
+    fn observe(&mut self, spec: &SandboxSpec) -> Result<Probed, Fault> {
+        let Self { arm, registered, .. } = *self;
         let (clock, limits) = (self.backend.clock(), &spec.limits);
         let sandbox = self.backend.create_probe(spec)?;
         self.created.push(sandbox.id().to_owned());
@@ -157,8 +138,8 @@ impl Prober<'_> {
         let probe = Probe { arm, limits, state, program: registered.file.as_deref(), start_time };
         self.backend.node().describe_arm(&probe, &mut facts);
         let cpu = match self.cpu.misses(state) {
-            Some(reason) => Arc::new(LeakyMeter(Arc::clone(&self.cpu), reason)),
-            None => Arc::clone(&self.cpu),
+            Some(reason) => Arc::new(LeakyMeter(Arc::clone(self.cpu), reason)),
+            None => Arc::clone(self.cpu),
         };
         sandbox.remove()?;
         Ok(Probed { facts, cpu })

@@ -44,54 +44,44 @@ impl Testbed {
     ) -> Result<Self> {
         let node = backend.node();
         node.disks().check_reserve(protocol.limits.disk_reserve)?;
-        let (probe_image, host) = (backend.probe_image()?, node.facts());
-        let mut prober = Prober {
-            backend: &*backend,
-            protocol,
-            cpu: node.cpu_meter(),
-            image: &probe_image,
-            run,
-            created: Vec::new(),
+        let mut testbed = Self {
+            meters: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            backend: Arc::clone(&backend),
+            probe_image: backend.probe_image()?,
+            host: node.facts(),
+            arms: Vec::new(),
+            not_measured: Vec::new(),
+            probes: Vec::new(),
+            others: Vec::new(),
         };
-        let (mut measured, mut meters, mut not_measured) =
-            (Vec::new(), BTreeMap::new(), Vec::new());
-        let mut settings = BTreeMap::new();
+        let (backend, cpu) = (&*backend, &node.cpu_meter());
         for arm in arms {
-            let own = Settings::read(&arm.container)?;
+            let settings = Settings::read(&arm.container)?;
             let probed = match backend.runtime(arm) {
-                Ok(registered) => {
+                Ok(ref registered) => {
                     observer.note(&format!("Probing {}.", arm.name));
-                    prober.probe(arm, &registered, &own)?
+                    let created = &mut testbed.probes;
+                    let mut prober = Prober { backend, protocol, arm, registered, cpu, created };
+                    prober.probe(run, &testbed.probe_image, &settings)?
                 }
                 Err(missing) => Err(missing),
             };
             match probed {
                 Ok(probed) => {
-                    measured.push(probed.facts);
-                    meters.insert(arm.name.clone(), probed.cpu);
-                    settings.insert(arm.name.clone(), own);
+                    testbed.arms.push(probed.facts);
+                    testbed.meters.insert(arm.name.clone(), probed.cpu);
+                    testbed.settings.insert(arm.name.clone(), settings);
                 }
-                Err(why) => not_measured.push(why),
+                Err(why) => testbed.not_measured.push(why),
             }
         }
         for workload in &protocol.workloads {
-            if let Some((reason, fix)) = obstacle(&*backend, protocol, workload) {
-                let workload = Some(workload.name.clone());
-                not_measured.push(NotMeasured { runtime: None, workload, reason, fix: Some(fix) });
+            if let Some((reason, fix)) = obstacle(backend, protocol, workload) {
+                let (workload, fix) = (Some(workload.name.clone()), Some(fix));
+                testbed.not_measured.push(NotMeasured { runtime: None, workload, reason, fix });
             }
         }
-        let probes = prober.created;
-        let mut testbed = Self {
-            meters,
-            settings,
-            backend,
-            host,
-            arms: measured,
-            not_measured,
-            probe_image,
-            probes,
-            others: Vec::new(),
-        };
         super::abilities::try_out(&mut testbed, protocol, run, observer)?;
         Ok(testbed)
     }
@@ -152,7 +142,7 @@ impl Testbed {
     }
 
     /// The same for what its containers are given.
-    pub fn settings(&self, arm: &str, protocol: &Protocol) -> &Settings {
+    pub(super) fn settings(&self, arm: &str, protocol: &Protocol) -> &Settings {
         &self.settings[probed_as(arm, protocol)]
     }
 }
