@@ -19,14 +19,11 @@ impl<'a> Pace<'a> {
         *count += 1;
     }
 
-    pub(super) fn time_left<'b>(
+    pub(super) fn time_left(
         &self,
         workload: &str,
-        blocks: impl Iterator<Item = &'b Block<'a>>,
-    ) -> Option<Duration>
-    where
-        'a: 'b,
-    {
+        blocks: impl Iterator<Item = &'a Block<'a>>,
+    ) -> Option<Duration> {
         let seen = self.spent.iter().filter(|((name, ..), _)| *name == workload);
         let (total, count) =
             seen.fold((Duration::ZERO, 0), |sum, (_, spent)| (sum.0 + spent.0, sum.1 + spent.1));

@@ -23,10 +23,9 @@ pub fn measure(
 ) -> Result<()> {
     let root = &Folder::protocol_in(folder.path());
     let sampler = Sampler { testbed, run, root, attempt, observer, last: testbed.probes.clone() };
-    let mut run_loop = RunLoop { run, folder, observer, sampler };
     let taken = match run.manifest.engine.cluster {
-        Some(_) => super::spread::take_all(testbed, run, folder, attempt, observer),
-        None => run_loop.take_all(),
+        Some(_) => super::spread::take_all(&sampler, folder),
+        None => take_all(sampler, folder),
     };
     if let Err(error) = &taken {
         // On a full disk this fails too, and the first error is the one to tell.
@@ -35,68 +34,56 @@ pub fn measure(
     taken.and_then(|()| folder.record(EventKind::Finished))
 }
 
-pub(super) struct RunLoop<'a> {
-    pub run: &'a Run,
-    pub folder: &'a Folder,
-    pub observer: &'a dyn Observer,
-    pub sampler: Sampler<'a>,
+fn take_all(mut sampler: Sampler, folder: &Folder) -> Result<()> {
+    let Sampler { run, observer, .. } = sampler;
+    let blocks = plan::remaining(run);
+    let mut streaks = Streaks::so_far(run);
+    let (mut pace, mut given_up) = (Pace::default(), HashSet::new());
+    let (mut looks, mut decided) = (Looks::default(), None);
+    for (done, block) in blocks.iter().enumerate() {
+        if given_up.contains(&block.series()) || decided == Some(&block.workload.name) {
+            continue;
+        }
+        if looks.stops_before(&blocks[done..], folder, observer)? {
+            decided = Some(&block.workload.name);
+            continue;
+        }
+        let left = blocks[done..].iter().filter(|block| !given_up.contains(&block.series()));
+        let later_workloads = left.clone().map(|block| &block.workload.name).dedup().count() - 1;
+        let time_left = pace.time_left(&block.workload.name, left);
+        observer.begin(block, Progress { done, total: blocks.len(), time_left, later_workloads });
+
+        let record = |seconds| folder.record(EventKind::Suspended { block: block.index, seconds });
+        let (samples, took) = sampler.take_undisturbed(block, &record)?;
+        folder.append(&samples).context("cannot store a sample")?;
+        pace.record(block, took);
+        observer.end(block, &samples);
+
+        let failures = streaks.add(block, &samples);
+        let has_more = || blocks[done + 1..].iter().any(|later| later.series() == block.series());
+        if failures >= run.manifest.protocol.schedule.give_up_after && has_more() {
+            give_up(block, failures, &samples, folder, observer)?;
+            given_up.insert(block.series());
+        }
+    }
+    Ok(())
 }
 
-impl RunLoop<'_> {
-    fn take_all(&mut self) -> Result<()> {
-        let blocks = plan::remaining(self.run);
-        let mut streaks = Streaks::so_far(self.run);
-        let (mut pace, mut given_up) = (Pace::default(), HashSet::new());
-        let (mut looks, mut decided) = (Looks::default(), None);
-        for (done, block) in blocks.iter().enumerate() {
-            if given_up.contains(&block.series()) || decided == Some(&block.workload.name) {
-                continue;
-            }
-            if looks.stops_before(&blocks[done..], self.folder, self.observer)? {
-                decided = Some(&block.workload.name);
-                continue;
-            }
-            let left = blocks[done..].iter().filter(|block| !given_up.contains(&block.series()));
-            let later_workloads =
-                left.clone().map(|block| &block.workload.name).dedup().count() - 1;
-            let time_left = pace.time_left(&block.workload.name, left);
-            self.observer
-                .begin(block, Progress { done, total: blocks.len(), time_left, later_workloads });
-
-            let record =
-                |seconds| self.folder.record(EventKind::Suspended { block: block.index, seconds });
-            let (samples, took) = self.sampler.take_undisturbed(block, &record)?;
-            self.folder.append(&samples).context("cannot store a sample")?;
-            pace.record(block, took);
-            self.observer.end(block, &samples);
-
-            let failures = streaks.add(block, &samples);
-            let has_more =
-                || blocks[done + 1..].iter().any(|later| later.series() == block.series());
-            if failures >= self.run.manifest.protocol.schedule.give_up_after && has_more() {
-                self.give_up(block, failures, &samples)?;
-                given_up.insert(block.series());
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn give_up(&self, block: &Block, failures: u32, samples: &[Sample]) -> Result<()> {
-        let cause = samples
-            .iter()
-            .find_map(|sample| sample.reading.failure())
-            .map_or("", |failure| &failure.cause);
-        let reason = format!("{failures} failures in a row; the last: {cause}");
-        self.observer
-            .warn(&format!("giving up {} in {}: {reason}", block.arm, block.workload.name));
-        let (workload, arm, labels) = block.series();
-        self.folder.record(EventKind::GaveUp {
-            workload: workload.into(),
-            arm: arm.into(),
-            labels,
-            reason,
-        })
-    }
+pub(super) fn give_up(
+    block: &Block,
+    failures: u32,
+    samples: &[Sample],
+    folder: &Folder,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let cause = samples
+        .iter()
+        .find_map(|sample| sample.reading.failure())
+        .map_or("", |failure| &failure.cause);
+    let reason = format!("{failures} failures in a row; the last: {cause}");
+    observer.warn(&format!("giving up {} in {}: {reason}", block.arm, block.workload.name));
+    let (workload, arm, labels) = block.series();
+    folder.record(EventKind::GaveUp { workload: workload.into(), arm: arm.into(), labels, reason })
 }
 
 /// Failed blocks in a row, for each variant and arm.

@@ -9,12 +9,11 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use itertools::Itertools;
 
+use super::Progress;
 use super::looks::Looks;
-use super::run_loop::{RunLoop, Streaks};
+use super::run_loop::{Streaks, give_up};
 use super::sampler::Sampler;
-use super::{Observer, Progress, Testbed};
-use crate::base::parallel;
-use crate::base::parallel::lock;
+use crate::base::parallel::{self, lock};
 use crate::model::{Labels, Sample};
 use crate::plan::{self, Block};
 use crate::store::{EventKind, Folder, Run};
@@ -27,14 +26,9 @@ const PAUSES: [Duration; 3] =
 type Round<'a> = &'a [Block<'a>];
 type Series<'a> = (&'a str, &'a str, Labels);
 
-pub(super) fn take_all(
-    testbed: &Testbed,
-    run: &Run,
-    folder: &Folder,
-    attempt: u32,
-    observer: &dyn Observer,
-) -> Result<()> {
-    let root = &Folder::protocol_in(folder.path());
+/// Each node gets a sampler like that of the first.
+pub(super) fn take_all(first: &Sampler, folder: &Folder) -> Result<()> {
+    let Sampler { run, observer, .. } = *first;
     let (warmups, timed): (Vec<_>, Vec<_>) =
         plan::remaining(run).into_iter().partition(|block| block.warmup);
     let books = Mutex::new(Books {
@@ -44,12 +38,11 @@ pub(super) fn take_all(
         ..Books::default()
     });
     let mut nodes = Vec::new();
-    for testbed in testbed.nodes() {
-        let last = testbed.probes.clone();
-        let sampler = Sampler { testbed, run, root, attempt, observer, last };
+    for testbed in first.testbed.nodes() {
         nodes.push(NodeLoop {
             place: testbed.place_in(&run.manifest).context("a node is not one of the run's")?,
-            single: RunLoop { run, folder, observer, sampler },
+            sampler: Sampler { testbed, last: testbed.probes.clone(), ..*first },
+            folder,
             books: &books,
             warmups: &warmups,
             warm: HashSet::new(),
@@ -57,9 +50,9 @@ pub(super) fn take_all(
     }
     let (mut looks, mut decided, mut turn) = (Looks::default(), HashSet::new(), 0);
     for stretch in timed.chunk_by(|before, next| !is_look_between(before, next)) {
-        let first = &stretch[0].workload.name;
-        if !decided.contains(first) && looks.stops_before(stretch, folder, observer)? {
-            decided.insert(first);
+        let workload = &stretch[0].workload.name;
+        if !decided.contains(workload) && looks.stops_before(stretch, folder, observer)? {
+            decided.insert(workload);
         }
         let rounds = stretch.chunk_by(|a, b| is_same_variant(a, b) && a.round == b.round);
         let rounds = rounds.filter(|round| !decided.contains(&round[0].workload.name)).collect();
@@ -153,7 +146,8 @@ struct Loss<'a> {
 struct NodeLoop<'a> {
     /// Among the run's nodes.
     place: usize,
-    single: RunLoop<'a>,
+    sampler: Sampler<'a>,
+    folder: &'a Folder,
     books: &'a Mutex<Books<'a>>,
     warmups: &'a [Block<'a>],
     /// The warm-up blocks that it has taken.
@@ -166,18 +160,17 @@ impl<'a> NodeLoop<'a> {
     }
 
     fn name(&self) -> &str {
-        self.single.sampler.testbed.host.name.as_deref().unwrap_or_default()
+        self.sampler.testbed.host.name.as_deref().unwrap_or_default()
     }
 
     /// An error is an interrupt, or a fault of the run folder.
     fn take_share(&mut self, share: &[Round<'a>]) -> Result<Option<Loss<'a>>> {
         for (done, round) in share.iter().enumerate() {
             if let Err(reason) = self.take_round(round)? {
-                self.single
-                    .observer
-                    .warn(&format!("{} takes no more samples: {reason}", self.name()));
+                let name = self.name();
+                self.sampler.observer.warn(&format!("{name} takes no more samples: {reason}"));
                 let event = EventKind::NodeLost { node: self.place, reason: reason.clone() };
-                record(self.books, self.single.folder, event)?;
+                record(self.books, self.folder, event)?;
                 return Ok(Some(Loss { left: share[done..].to_vec(), reason }));
             }
         }
@@ -195,7 +188,7 @@ impl<'a> NodeLoop<'a> {
             }
             let Books { done, total, .. } = *self.books();
             let progress = Progress { done, total, time_left: None, later_workloads: 0 };
-            self.single.observer.begin(block, progress);
+            self.sampler.observer.begin(block, progress);
             match self.take_block(block)? {
                 Ok(samples) => taken.push((block, samples)),
                 Err(reason) => return Ok(Err(reason)),
@@ -207,12 +200,12 @@ impl<'a> NodeLoop<'a> {
 
     /// Takes it again after a fault of the cluster. Gives the last cause if that keeps happening.
     fn take_block(&mut self, block: &Block) -> Result<Result<Vec<Sample>, String>> {
-        let (testbed, mut pauses) = (self.single.sampler.testbed, PAUSES.into_iter());
-        let (backend, books, folder) = (&testbed.backend, self.books, self.single.folder);
+        let (testbed, mut pauses) = (self.sampler.testbed, PAUSES.into_iter());
+        let (backend, books, folder) = (&testbed.backend, self.books, self.folder);
         let suspended =
             |seconds| record(books, folder, EventKind::Suspended { block: block.index, seconds });
         loop {
-            let taken = self.single.sampler.take_undisturbed(block, &suspended);
+            let taken = self.sampler.take_undisturbed(block, &suspended);
             // What the backend knows explains an error best, and can spoil a sample that has none.
             let error = match backend.check_health().and(taken) {
                 Ok((samples, _)) => return Ok(Ok(samples)),
@@ -221,7 +214,7 @@ impl<'a> NodeLoop<'a> {
             backend.clock().check_interrupt()?;
             let reason = format!("{error:#}");
             let Some(pause) = pauses.next() else { return Ok(Err(reason)) };
-            self.single.observer.warn(&format!(
+            self.sampler.observer.warn(&format!(
                 "this sample of {} in {} is dropped and taken again on {}: {reason}",
                 block.arm,
                 block.workload.name,
@@ -237,10 +230,10 @@ impl<'a> NodeLoop<'a> {
     }
 
     fn store(&self, mut taken: Vec<(&'a Block<'a>, Vec<Sample>)>) -> Result<()> {
-        let (mut books, RunLoop { run, folder, observer, .. }) = (self.books(), &self.single);
+        let (mut books, Sampler { run, observer, .. }) = (self.books(), &self.sampler);
         taken.retain(|(block, _)| !block.warmup || books.stored_warmups.insert(block.index));
         let samples = taken.iter().flat_map(|(_, samples)| samples).cloned().collect_vec();
-        folder.append(&samples).context("cannot store a sample")?;
+        self.folder.append(&samples).context("cannot store a sample")?;
         for (block, samples) in &taken {
             observer.end(block, samples);
             let failures = books.streaks.add(block, samples);
@@ -248,7 +241,7 @@ impl<'a> NodeLoop<'a> {
             *left = left.saturating_sub(usize::from(!block.warmup));
             if failures >= run.manifest.protocol.schedule.give_up_after && *left > 0 {
                 *left = 0;
-                self.single.give_up(block, failures, samples)?;
+                give_up(block, failures, samples, self.folder, *observer)?;
             }
         }
         Ok(())
