@@ -24,11 +24,9 @@ pub fn choose_arms(
     let (mut arms, deviation) =
         choose("--runtimes", &asked, &protocol.arms, |arm| (&arm.name, arm.optional))?;
     for arm in &mut arms {
-        arm.kata_config = arm
-            .kata_config
-            .as_ref()
-            .map(|path| std::path::absolute(root.join(path)))
-            .transpose()?;
+        if let Some(path) = &mut arm.kata_config {
+            *path = std::path::absolute(root.join(&path))?;
+        }
         arm.container = protocol.container_of(&arm.name);
         if let Some(Seccomp::Profile(path)) = &mut arm.container.seccomp {
             *path = root.join(&path);

@@ -13,7 +13,7 @@ use super::{Experiment, Observer, Testbed, drift, trial};
 use crate::analysis;
 use crate::base::parallel;
 use crate::model::ArmFacts;
-use crate::protocol::{Arm, Image, Kind, PageCache, Protocol, Source, Way, tree_hash};
+use crate::protocol::{Arm, Kind, PageCache, Protocol, Source, Way, tree_hash};
 use crate::store::{EventKind, FORMAT, Folder, Manifest, Plan, Run};
 
 /// Sorts by time, and does not meet that of another run in the same second.
@@ -245,33 +245,20 @@ fn images(
     testbed: &Testbed,
     observer: &dyn Observer,
 ) -> Result<BTreeMap<String, String>> {
-    let keys = manifest.measurable_workloads().map(|workload| &workload.image).unique();
-    keys.map(|key| {
-        let image = manifest
-            .protocol
-            .images
-            .get(key)
-            .with_context(|| format!("the protocol has no image {key}"))?;
-        Ok((key.clone(), on_every_node(key, image, root, testbed, observer)?))
-    })
-    .collect()
-}
-
-fn on_every_node(
-    key: &str,
-    image: &Image,
-    root: &Path,
-    testbed: &Testbed,
-    observer: &dyn Observer,
-) -> Result<String> {
-    let ids = parallel::map(testbed.nodes(), usize::MAX, |node| {
-        node.backend.prepare_image(key, image, root, &|message| observer.note(message))
-    });
-    let mut ids: Vec<String> = ids.into_iter().try_collect()?;
-    ensure!(
-        ids.iter().all_equal(),
-        "the nodes have different images under the name of image {key} ({}); name one by its digest",
-        ids.iter().unique().join(", ")
-    );
-    Ok(ids.swap_remove(0))
+    let mut found = BTreeMap::new();
+    for key in manifest.measurable_workloads().map(|workload| &workload.image).unique() {
+        let image = manifest.protocol.images.get(key);
+        let image = image.with_context(|| format!("the protocol has no image {key}"))?;
+        let ids = parallel::map(testbed.nodes(), usize::MAX, |node| {
+            node.backend.prepare_image(key, image, root, &|message| observer.note(message))
+        });
+        let mut ids: Vec<String> = ids.into_iter().try_collect()?;
+        ensure!(
+            ids.iter().all_equal(),
+            "the nodes have different images under the name of image {key} ({}); name one by its digest",
+            ids.iter().unique().join(", ")
+        );
+        found.insert(key.clone(), ids.swap_remove(0));
+    }
+    Ok(found)
 }

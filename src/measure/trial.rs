@@ -61,10 +61,7 @@ pub(super) fn replay_once(
     }
     testbed.backend.node().settle(&sampler.last, protocol.schedule.settle_timeout)?;
 
-    let (manifest_copy, traces) = (manifest.clone(), run.traces.clone());
-    let tried =
-        Run { manifest: manifest_copy, samples, events: Vec::new(), traces, studies: Vec::new() };
-    for findings in analyse(&tried).replay {
+    for findings in analyse(&Run { samples, ..run.clone() }).replay {
         match describe(&findings) {
             Some(text) if findings.fidelity.trusted => observer.warn(&text),
             text => problems.extend(text),
@@ -96,11 +93,6 @@ fn trials(manifest: &Manifest) -> Vec<Trial<'_>> {
 }
 
 impl Trial<'_> {
-    /// The quickest of those that the run will take.
-    fn way(&self) -> Option<Way> {
-        self.replay.ways.iter().copied().min()
-    }
-
     /// Those that a sample has, and the trial leaves out.
     fn pauses(&self, run: &Run) -> Duration {
         let paced = run.traces.get(&self.trace).filter(|_| self.replay.paced);
@@ -112,7 +104,8 @@ impl Trial<'_> {
     }
 
     fn take(&self, sampler: &mut Sampler) -> Result<Sample> {
-        let ways = self.way().into_iter().collect();
+        // The quickest of those that the run will take.
+        let ways = self.replay.ways.iter().copied().min().into_iter().collect();
         let quickest =
             Replay { ways, concurrency: Vec::new(), paced: false, ..self.replay.clone() };
         let workload = &self.as_workload(quickest);
@@ -166,7 +159,8 @@ fn mismatch(mismatch: &Mismatch) -> String {
     format!("\n  Step {}, `{}`, {ended}{}", step.step, step.command, said(&mismatch.output))
 }
 
-fn said(output: &str) -> String {
+/// The last line of a failure's output after a colon, or nothing.
+pub(super) fn said(output: &str) -> String {
     let line = last_line(output);
     if line.is_empty() { line } else { format!(": {line}") }
 }

@@ -36,17 +36,11 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn spec(&self, command: Vec<String>) -> SandboxSpec {
-        let spec = SandboxSpec::new(
-            self.run,
-            self.image,
-            &self.arm.runtime,
-            &self.protocol.limits,
-            command,
-        );
+        let (runtime, limits) = (&self.arm.runtime, &self.protocol.limits);
         SandboxSpec {
             settings: self.settings.clone(),
             cgroup_parent: self.cpu.cgroup_parent(),
-            ..spec
+            ..SandboxSpec::new(self.run, self.image, runtime, limits, command)
         }
     }
 

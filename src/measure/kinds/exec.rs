@@ -50,13 +50,19 @@ pub(super) fn once(
     let limit = context.workload.timeout;
     let Executed { latency, printed, exit_code } =
         execute(context.clock, sandbox, command, limit, tail_size(context))?;
-    let failure = match exit_code {
-        Some(0) if latency < limit => return Ok(latency),
-        Some(0) | None => Failure::new(
-            FailureKind::Timeout,
-            format!("the command still ran after {}", format_duration(limit)),
-        ),
+    if exit_code == Some(0) && latency < limit {
+        return Ok(latency);
+    }
+    Err(explain(context, sandbox, failure(exit_code, limit).with_output(printed), "the command"))
+}
+
+/// Of a command that did not succeed within `limit`.
+pub(super) fn failure(exit_code: Option<i64>, limit: Duration) -> Failure {
+    let limit = format_duration(limit);
+    match exit_code {
+        Some(0) | None => {
+            Failure::new(FailureKind::Timeout, format!("the command still ran after {limit}"))
+        }
         Some(code) => Failure::new(FailureKind::Exit, format!("the command exited with {code}")),
-    };
-    Err(explain(context, sandbox, failure.with_output(printed), "the command"))
+    }
 }

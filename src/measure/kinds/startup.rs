@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::Context;
+use super::{Context, exec};
 use crate::backend::StartMarks;
 use crate::model::{Failure, FailureKind, Fault, Metric, Reading};
 use crate::protocol::Startup;
@@ -21,19 +21,11 @@ pub fn take(context: &Context, startup: &Startup) -> Result<Reading, Fault> {
     let exit_code = sandbox.wait(timeout)?;
     let exited = clock.now();
     if exit_code != Some(0) {
-        return Err(match exit_code {
-            None => Failure::new(
-                FailureKind::Timeout,
-                format!("the command still ran after {}", humantime::format_duration(timeout)),
-            ),
-            Some(_) if sandbox.state()?.oom_killed => {
-                Failure::new(FailureKind::OutOfMemory, "the container was killed for memory")
-            }
-            Some(code) => {
-                Failure::new(FailureKind::Exit, format!("the command exited with {code}"))
-            }
+        if exit_code.is_some() && sandbox.state()?.oom_killed {
+            let cause = "the container was killed for memory";
+            return Err(Failure::new(FailureKind::OutOfMemory, cause).into());
         }
-        .into());
+        return Err(exec::failure(exit_code, timeout).into());
     }
     let marks = sandbox.start_marks();
     sandbox.remove()?;

@@ -10,8 +10,9 @@ use crate::analysis::analyse;
 use crate::analysis::tuning::{KnownEndings, cost};
 use crate::base::order::median;
 use crate::base::random::Random;
-use crate::base::text::{count, last_line};
+use crate::base::text::count;
 use crate::measure::sampler::Sampler;
+use crate::measure::trial::said;
 use crate::model::{CandidateStatus, Sample, Tuning};
 use crate::plan::Block;
 use crate::store::Run;
@@ -231,11 +232,10 @@ fn check_start(run: &Run, samples: Vec<Sample>, start: &str) -> Result<()> {
     let own = judged.iter().filter(|sample| sample.arm == start).collect_vec();
     cost(&run.manifest, &own).map(drop).map_err(|why| {
         let failure = own.iter().find_map(|sample| sample.reading.failure());
-        let said = failure.map(|it| last_line(&it.output)).filter(|line| !line.is_empty());
         anyhow!(
             "{start} does not do the work, so no gain over it can be measured: {why}{}\nFix that, \
              leave the workload out with --workloads, or start elsewhere with --from or --runtime",
-            said.map(|line| format!(": {line}")).unwrap_or_default()
+            failure.map(|it| said(&it.output)).unwrap_or_default()
         )
     })
 }

@@ -24,22 +24,16 @@ impl DensityRun<'_> {
             self.context.node.statistics(&self.fleet.ids(), self.context.workload.timeout)?;
         let mut targets = source.sandboxes();
         if let Some(reason) = self.objection(settings, ramp, targets.len()) {
-            let notes = [("reason".to_owned(), reason)].into();
-            self.record(
-                Phase::NoCollection,
-                self.fleet.count(),
-                Reading { notes, ..Reading::default() },
-            );
+            let mut reading = Reading::default();
+            reading.notes.insert("reason".into(), reason);
+            self.record(Phase::NoCollection, self.fleet.count(), reading);
             return Ok(());
         }
         let schedule = &self.context.protocol.schedule;
         let random = Random::new(schedule.seed);
+        let orders = store::orders(&CollectionMode::ALL, schedule.version(), random);
         let mut given_up = Vec::new();
-        for (window, order) in (1..=settings.windows).zip(store::orders(
-            &CollectionMode::ALL,
-            schedule.version(),
-            random,
-        )) {
+        for (window, order) in (1..=settings.windows).zip(orders) {
             for mode in order {
                 let alive = self.fleet.ids();
                 targets.retain(|id| alive.contains(id));
@@ -116,35 +110,24 @@ impl DensityRun<'_> {
         let made: Vec<&StatsCall> = calls.iter().flatten().collect();
         let answered = made.iter().filter(|call| call.error.is_none());
         let latencies: Vec<_> = answered.map(|call| call.latency.as_secs_f64()).collect();
-        set_quantiles(
-            &mut reading,
-            [DensityMetric::CallP50, DensityMetric::CallP95],
-            Unit::Seconds,
-            &latencies,
-        );
+        let metrics = [DensityMetric::CallP50, DensityMetric::CallP95];
+        set_quantiles(&mut reading, metrics, Unit::Seconds, &latencies);
         if !made.is_empty() {
             let own: Duration = made.iter().map(|call| call.cpu).sum();
-            reading.set(
-                DensityMetric::CallerCpu,
-                (own + after.subprocess_cpu)
-                    .saturating_sub(before.subprocess_cpu)
-                    .div_f64(made.len() as f64),
-            );
+            let cpu = (own + after.subprocess_cpu).saturating_sub(before.subprocess_cpu);
+            reading.set(DensityMetric::CallerCpu, cpu.div_f64(made.len() as f64));
         }
         if let Some(error) = made.iter().find_map(|call| call.error.clone()) {
             reading.notes.insert("first_error".into(), error);
         }
-        for (metric, value) in [
-            (DensityMetric::Calls, calls.len() as f64),
-            (DensityMetric::Missed, (calls.len() - latencies.len()) as f64),
-            (DensityMetric::Overlap, caller.greatest_overlap() as f64),
-            (
-                DensityMetric::Subprocesses,
-                after.subprocesses.saturating_sub(before.subprocesses) as f64,
-            ),
-            (DensityMetric::Fallbacks, after.fallbacks.saturating_sub(before.fallbacks) as f64),
+        for (metric, count) in [
+            (DensityMetric::Calls, calls.len() as u64),
+            (DensityMetric::Missed, (calls.len() - latencies.len()) as u64),
+            (DensityMetric::Overlap, caller.greatest_overlap() as u64),
+            (DensityMetric::Subprocesses, after.subprocesses.saturating_sub(before.subprocesses)),
+            (DensityMetric::Fallbacks, after.fallbacks.saturating_sub(before.fallbacks)),
         ] {
-            reading.set(metric, Unit::Count.of(value));
+            reading.set(metric, Unit::Count.of(count as f64));
         }
         Ok(reading)
     }
@@ -168,12 +151,8 @@ fn node_figures(ticks: &[Counters], tick_seconds: f64) -> Reading {
         .windows(2)
         .filter(whole)
         .filter_map(|pair| pair[1].time.share_since(pair[0].time, Ticks::busy));
-    set_quantiles(
-        &mut reading,
-        [DensityMetric::NodeCpuP50, DensityMetric::NodeCpuP95],
-        Unit::Fraction,
-        &shares.collect::<Vec<_>>(),
-    );
+    let metrics = [DensityMetric::NodeCpuP50, DensityMetric::NodeCpuP95];
+    set_quantiles(&mut reading, metrics, Unit::Fraction, &shares.collect::<Vec<_>>());
 
     let duration = last.at - first.at;
     let rate = |events: u64| Unit::PerSecond.of(events as f64 / duration.as_secs_f64());

@@ -153,12 +153,8 @@ fn level(count: usize, ticks: &[Counters]) -> Option<Level> {
 fn latencies(starts: &[Start]) -> Reading {
     let seconds: Vec<_> = starts.iter().flatten().map(|latency| latency.as_secs_f64()).collect();
     let mut reading = Reading::default();
-    set_quantiles(
-        &mut reading,
-        [DensityMetric::StartP50, DensityMetric::StartP95],
-        Unit::Seconds,
-        &seconds,
-    );
+    let metrics = [DensityMetric::StartP50, DensityMetric::StartP95];
+    set_quantiles(&mut reading, metrics, Unit::Seconds, &seconds);
     reading.set(DensityMetric::Starts, Unit::Count.of(starts.len() as f64));
     reading.set(DensityMetric::Failures, Unit::Count.of((starts.len() - seconds.len()) as f64));
     reading

@@ -21,9 +21,8 @@ const LASTING_SCRATCH: &str = "/.bench/state";
 
 pub(super) struct Staged {
     pub way: Way,
-    pub concurrency: u32,
-    /// Whether its memory is followed, which it is where it runs alone.
-    pub watched: bool,
+    /// `None` where it runs alone. Only then is its memory followed.
+    pub concurrency: Option<u32>,
     /// The agent's, before each step, whether or not they are replayed.
     pub pauses: Vec<Duration>,
     /// The folders that get a volume each.
@@ -69,7 +68,7 @@ impl Part {
 impl Staged {
     pub fn new(context: &Context, work: Work, variant: &Variant, guest: Guest) -> Result<Self> {
         let owner = guest.owner;
-        let way = variant.way.unwrap_or(Way::OneContainer);
+        let Variant { way, concurrency, .. } = *variant;
         let on_volume = variant.storage == Storage::Volume;
         ensure!(
             !on_volume || work.workdir != "/",
@@ -95,20 +94,8 @@ impl Staged {
             rest.iter().try_for_each(|part| part.add_to(&mut upload))?;
         }
         let upload = upload.finish()?;
-        let concurrency = variant.concurrency.unwrap_or(1);
-        let (watched, pauses) = (variant.concurrency.is_none(), work.pauses);
-        Ok(Self {
-            way,
-            concurrency,
-            watched,
-            pauses,
-            mounts,
-            volume_files,
-            upload,
-            owner,
-            first,
-            rest,
-        })
+        let pauses = work.pauses;
+        Ok(Self { way, concurrency, pauses, mounts, volume_files, upload, owner, first, rest })
     }
 }
 

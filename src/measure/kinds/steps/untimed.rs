@@ -65,7 +65,7 @@ fn trace_steps(context: &Context, counts: bool, steps: &mut Vec<TracedStep>) -> 
     let (variant, works) = works(context)?;
     let mode = match variant.way {
         _ if !counts => "results",
-        Some(Way::ContainerPerCommand) => "separate-steps",
+        Way::ContainerPerCommand => "separate-steps",
         _ => "steps",
     };
     for mut work in works {
@@ -144,7 +144,7 @@ fn works(context: &Context) -> anyhow::Result<(Variant, Vec<Work>)> {
 
 /// Always for one container, since a tracer cannot follow what an earlier one's step left running.
 fn stage(context: &Context, work: Work, variant: &Variant) -> Result<Staged, Fault> {
-    let variant = Variant { way: Some(Way::OneContainer), ..variant.clone() };
+    let variant = Variant { way: Way::OneContainer, ..variant.clone() };
     Ok(Staged::new(context, work, &variant, guest::of_image(context)?)?)
 }
 

@@ -9,8 +9,8 @@ use crate::protocol::{Storage, Way};
 #[derive(Clone, Debug)]
 pub(super) struct Variant {
     pub storage: Storage,
-    /// `None` for shell steps, which share one container.
-    pub way: Option<Way>,
+    /// Shell steps name none, and share one container.
+    pub way: Way,
     /// `None` for all of them.
     pub trace: Option<String>,
     pub concurrency: Option<u32>,
@@ -22,7 +22,7 @@ impl Variant {
         ensure!(known.contains(labels), "the workload has no variant {labels:?}");
         Ok(Self {
             storage: Label::Storage.of(labels).and_then(Storage::named).context("no storage")?,
-            way: Label::Way.of(labels).and_then(Way::named),
+            way: Label::Way.of(labels).and_then(Way::named).unwrap_or(Way::OneContainer),
             trace: Label::Trace.of(labels).map(str::to_owned),
             concurrency: Label::Concurrency.of(labels).map(str::parse).transpose()?,
         })

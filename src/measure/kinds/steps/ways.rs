@@ -28,8 +28,8 @@ pub(super) fn run(context: &Context, work: &Staged, tally: &mut Tally) -> Result
     let workspace = Workspace {
         context,
         volumes: volumes.as_ref().map(|volumes| volumes.mounts()).unwrap_or_default(),
-        disk: DiskWatch::new(context.node, &context.protocol.limits, work.concurrency),
-        watched: work.watched,
+        disk: DiskWatch::new(context.node, &context.protocol.limits, work.concurrency.unwrap_or(1)),
+        watched: work.concurrency.is_none(),
     };
     match work.way {
         Way::OneContainer => workspace.one_container(work, tally)?,
