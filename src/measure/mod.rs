@@ -38,10 +38,17 @@ use crate::plan::Block;
 pub trait Observer: Sync {
     fn note(&self, message: &str);
     fn warn(&self, message: &str);
-    fn begin(&self, block: &Block, progress: Progress);
+    fn begin(&self, _: &Block, _: Progress) {}
     /// News from inside a long block.
-    fn status(&self, message: &str);
-    fn end(&self, block: &Block, samples: &[Sample]);
+    fn status(&self, _message: &str) {}
+    fn end(&self, _: &Block, _: &[Sample]) {}
+}
+
+struct Silent;
+
+impl Observer for Silent {
+    fn note(&self, _: &str) {}
+    fn warn(&self, _: &str) {}
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
 
-use super::{Observer, Progress, Testbed};
+use super::{Observer, Silent, Testbed};
 use crate::backend::Backend;
 use crate::base::parallel;
 use crate::base::units::Quantity;
-use crate::model::{ArmFacts, EngineFacts, HostFacts, NotMeasured, Sample};
-use crate::plan::Block;
+use crate::model::{ArmFacts, EngineFacts, HostFacts, NotMeasured};
 use crate::protocol::{Arm, Protocol};
 use crate::store::Manifest;
 
@@ -27,7 +26,8 @@ impl Testbed {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let probed = parallel::map(nodes.iter().enumerate(), usize::MAX, |(place, node)| {
-            let observer = if place == 0 { observer } else { &Unheard };
+            // The others would only say the same as the first.
+            let observer = if place == 0 { observer } else { &Silent };
             Self::probe(Arc::clone(node), protocol, arms, run, observer)
         });
         let (mut kinds, mut errors) = (Vec::<Vec<Self>>::new(), Vec::new());
@@ -117,15 +117,4 @@ impl Testbed {
 
 fn names(nodes: &[Testbed]) -> String {
     nodes.iter().filter_map(|node| node.host.name.as_ref()).join(", ")
-}
-
-/// For all nodes but the first, which would only say the same.
-struct Unheard;
-
-impl Observer for Unheard {
-    fn note(&self, _: &str) {}
-    fn warn(&self, _: &str) {}
-    fn begin(&self, _: &Block, _: Progress) {}
-    fn status(&self, _: &str) {}
-    fn end(&self, _: &Block, _: &[Sample]) {}
 }

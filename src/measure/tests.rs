@@ -14,11 +14,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use tempfile::TempDir;
 
-use super::{Experiment, Observer, Overrides, Progress, Testbed, measure, resume, start};
+use super::{Experiment, Observer, Overrides, Silent, Testbed, measure, resume, start};
+use crate::backend::Backend;
 use crate::backend::fake::{FakeBackend, Mishap};
 use crate::base::interrupt::Interrupted;
 use crate::model::{FailureKind, Reading};
-use crate::plan::{self, Block};
+use crate::plan;
 use crate::protocol::Source;
 use crate::store::{EventKind, Run};
 
@@ -41,49 +42,66 @@ const TRACE: &str = r#"{"format": 1, "steps": [
     {"kind": "command", "command": "sleep 2; exit 3"}
 ]}"#;
 
-pub(super) struct Silent;
-
-impl Observer for Silent {
-    fn note(&self, _: &str) {}
-    fn warn(&self, _: &str) {}
-    fn begin(&self, _: &Block, _: Progress) {}
-    fn status(&self, _: &str) {}
-    fn end(&self, _: &Block, _: &[crate::model::Sample]) {}
-}
-
 /// A protocol with one workload, and the folder of its run.
-struct Study(TempDir);
+pub(super) struct Study(TempDir);
 
 impl Study {
     fn new(workload: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("protocol.toml"), [HEAD, workload].concat()).unwrap();
-        std::fs::write(folder.path().join("trace.json"), TRACE).unwrap();
-        Self(folder)
+        Self::of(&[HEAD, workload].concat(), TRACE)
     }
 
-    fn out(&self) -> PathBuf {
+    pub(super) fn of(protocol: &str, trace: &str) -> Self {
+        let study = Self(tempfile::tempdir().unwrap());
+        study.write("protocol.toml", protocol);
+        study.write("trace.json", trace);
+        study
+    }
+
+    /// One whose run has ended, on a `backend` with these mishaps.
+    fn taken(workload: &str, mishaps: &[(usize, Mishap)]) -> Self {
+        let study = Self::new(workload);
+        study.take(backend(mishaps)).unwrap();
+        study
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    pub(super) fn source(&self) -> Result<Source> {
+        Source::open(self.0.path())
+    }
+
+    pub(super) fn out(&self) -> PathBuf {
         self.0.path().join("out")
     }
 
-    /// Starts the run, or resumes it. Nothing may be left on the backend, however it ends.
     fn take(&self, backend: FakeBackend) -> Result<()> {
-        let (backend, out) = (Arc::new(backend), self.out());
-        let experiment = Experiment::new(Source::open(self.0.path())?, &Overrides::default())?;
-        let testbed =
-            Testbed::probe(backend.clone(), &experiment.protocol, &experiment.arms, "id", &Silent)?;
+        self.take_with(&[Arc::new(backend)], &Overrides::default(), &Silent)
+    }
+
+    /// Starts the run, or resumes it. Nothing may be left on any node, however it ends.
+    fn take_with(
+        &self,
+        nodes: &[Arc<FakeBackend>],
+        overrides: &Overrides,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let (it, out) = (Experiment::new(self.source()?, overrides)?, self.out());
+        let backends = nodes.iter().map(|node| node.clone() as Arc<dyn Backend>).collect();
+        let testbed = Testbed::probe_nodes(backends, &it.protocol, &it.arms, "id", observer)?;
         let (run, (folder, attempt)) = if out.exists() {
-            (self.stored(), resume(&self.stored(), &out, &testbed, &Silent)?)
+            (self.stored(), resume(&self.stored(), &out, &testbed, observer)?)
         } else {
-            let (run, folder) = start(experiment, &testbed, "id".into(), &out, false, &Silent)?;
+            let (run, folder) = start(it, &testbed, "id".into(), &out, false, observer)?;
             (run, (folder, 1))
         };
-        let ended = measure(&testbed, &run, &folder, attempt, &Silent);
-        assert_eq!(backend.alive.load(Ordering::Relaxed), 0);
+        let ended = measure(&testbed, &run, &folder, attempt, observer);
+        assert!(nodes.iter().all(|node| node.alive.load(Ordering::Relaxed) == 0));
         ended
     }
 
-    fn stored(&self) -> Run {
+    pub(super) fn stored(&self) -> Run {
         Run::open(&self.out()).unwrap()
     }
 
@@ -119,10 +137,17 @@ fn backend(mishaps: &[(usize, Mishap)]) -> FakeBackend {
     }
 }
 
+/// One round of the trace, on a volume.
+fn replay(way: &str, compare: &str) -> String {
+    format!(
+        "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = '{compare}'\n\
+         storage = ['volume']\nways = ['{way}']\n"
+    )
+}
+
 #[test]
 fn a_run_takes_its_plan_in_order_and_times_each_phase() {
-    let study = Study::new(STARTUP);
-    study.take(backend(&[])).unwrap();
+    let study = Study::taken(STARTUP, &[]);
     study.assert_took_the_plan_in_order();
     assert_eq!(study.host_times("a"), [Some(1330); 4]);
     let phases = ["create_time", "start_time", "wait_time", "remove_time", "cpu_time"];
@@ -132,13 +157,11 @@ fn a_run_takes_its_plan_in_order_and_times_each_phase() {
 
 #[test]
 fn an_arm_is_given_up_only_after_failures_in_a_row() {
-    let study = Study::new(STARTUP);
-    study.take(backend(&[(1, Mishap::Refused), (3, Mishap::OutOfMemory)])).unwrap();
+    let study = Study::taken(STARTUP, &[(1, Mishap::Refused), (3, Mishap::OutOfMemory)]);
     assert_eq!(study.host_times("b"), [None, Some(2630), None, Some(2630)]);
     assert_eq!(study.readings("b")[2].failure().unwrap().kind, FailureKind::OutOfMemory);
 
-    let study = Study::new(STARTUP);
-    study.take(backend(&[(2, Mishap::Refused), (3, Mishap::Refused)])).unwrap();
+    let study = Study::taken(STARTUP, &[(2, Mishap::Refused), (3, Mishap::Refused)]);
     assert_eq!(study.host_times("b"), [Some(2630), None, None]);
     assert_eq!(study.host_times("a").len(), 4);
     let events = study.stored().events.into_iter().map(|event| event.kind).collect_vec();
@@ -181,8 +204,7 @@ fn a_dying_backend_and_a_full_disk_stop_the_run_and_are_held_against_no_arm() {
 
 #[test]
 fn a_sample_in_which_time_stood_still_is_taken_again() {
-    let study = Study::new(STARTUP);
-    study.take(backend(&[(2, Mishap::Suspension)])).unwrap();
+    let study = Study::taken(STARTUP, &[(2, Mishap::Suspension)]);
     assert_eq!(study.host_times("b"), [Some(2630); 4]);
     assert!(matches!(study.stored().events[0].kind, EventKind::Suspended { seconds: 14.0, .. }));
 }
@@ -199,11 +221,7 @@ fn a_container_that_still_runs_fails_if_it_lost_a_process_for_memory_or_cannot_s
         (Mishap::LosesAProcess, FailureKind::OutOfMemory),
         (Mishap::CannotBeAsked, FailureKind::Runtime),
     ] {
-        let study = Study::new(
-            "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = 'each'\n\
-             storage = ['volume']\nways = ['exec-per-command']",
-        );
-        study.take(backend(&[(1, mishap), (2, mishap)])).unwrap();
+        let study = Study::taken(&replay("exec-per-command", "each"), &[(1, mishap), (2, mishap)]);
         assert_eq!(study.readings("b")[0].failure().unwrap().kind, kind);
     }
 }
@@ -217,10 +235,7 @@ fn each_way_of_replay_times_its_own_costs_and_never_the_set_up_or_the_copy() {
         ("container-per-command", 7260, 0, [2.63, 4.63]),
     ];
     for ((way, host, fixed, steps), copies_at_start) in itertools::iproduct!(ways, [false, true]) {
-        let study = Study::new(&format!(
-            "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = 'each'\n\
-             setup = ['sleep 4']\nstorage = ['volume']\nways = ['{way}']"
-        ));
+        let study = Study::new(&(replay(way, "each") + "setup = ['sleep 4']"));
         study.take(FakeBackend { copies_at_start, ..backend(&[]) }).unwrap();
         let reading = &study.readings("b")[0];
         let times = ["host_time", "cpu_time", "fixed_time", "guest_time"];
@@ -245,11 +260,8 @@ fn the_wait_for_a_background_command_is_in_no_time_and_a_way_that_loses_it_has_n
     let ways =
         [("one-container", 2630), ("exec-per-command", 2730), ("container-per-command", 3260)];
     for ((way, host), compare) in itertools::iproduct!(ways, ["each", "sum"]) {
-        let study = Study::new(&format!(
-            "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = '{compare}'\n\
-             storage = ['volume']\nways = ['{way}']"
-        ));
-        std::fs::write(study.0.path().join("trace.json"), trace).unwrap();
+        let study = Study::new(&replay(way, compare));
+        study.write("trace.json", trace);
         study.told(&Arc::new(backend(&[])), &preparation::going_on()).unwrap();
         let reading = &study.readings("b")[0];
         let times = ["host_time", "guest_time", "cpu_time"].map(|it| millis(reading, it));
@@ -267,8 +279,8 @@ fn the_wait_for_a_background_command_is_in_no_time_and_a_way_that_loses_it_has_n
 
 #[test]
 fn a_step_at_the_time_limit_fails_its_sample_and_leaves_no_figure() {
-    let study = Study::new("kind = 'steps'\nrounds = 1\nsteps = [{ name = 'x', run = 'sleep 6' }]");
-    study.take(backend(&[])).unwrap();
+    let study =
+        Study::taken("kind = 'steps'\nrounds = 1\nsteps = [{ name = 'x', run = 'sleep 6' }]", &[]);
     assert!(study.host_times("a").iter().all(|time| *time == Some(6330)));
     let reading = &study.readings("b")[0];
     assert_eq!(reading.failure().unwrap().kind, FailureKind::Timeout);
@@ -278,8 +290,8 @@ fn a_step_at_the_time_limit_fails_its_sample_and_leaves_no_figure() {
 /// The fake runner cannot trace, so every pass fails.
 #[test]
 fn an_explanation_that_is_cut_short_or_fails_says_so_and_changes_no_sample() {
-    let study = Study::new("kind = 'steps'\nrounds = 1\nsteps = [{ name = 's', run = 'sleep 1' }]");
-    study.take(backend(&[])).unwrap();
+    let study =
+        Study::taken("kind = 'steps'\nrounds = 1\nsteps = [{ name = 's', run = 'sleep 1' }]", &[]);
     let (timed, folder) = (study.stored(), crate::store::Folder::reopen(&study.out()).unwrap());
     let explain = |mishaps| {
         let (protocol, backend) = (&timed.manifest.protocol, Arc::new(backend(mishaps)));
@@ -313,11 +325,8 @@ fn replayed_pauses_are_in_a_session_and_in_no_time() {
     let ways =
         [("one-container", 6630), ("exec-per-command", 6730), ("container-per-command", 7260)];
     for ((way, host), paced) in itertools::iproduct!(ways, [false, true]) {
-        let study = Study::new(&format!(
-            "kind = 'replay'\nrounds = 1\ntraces = ['trace.json']\ncompare = 'each'\n\
-             storage = ['volume']\nways = ['{way}']\npaced = {paced}"
-        ));
-        std::fs::write(study.0.path().join("trace.json"), trace).unwrap();
+        let study = Study::new(&format!("{}paced = {paced}", replay(way, "each")));
+        study.write("trace.json", trace);
         study.take(backend(&[])).unwrap();
         let reading = &study.readings("b")[0];
         assert_eq!(millis(reading, "host_time"), Some(host), "{way}");

@@ -14,16 +14,14 @@ fn also(name: &str, fields: &str) -> String {
 
 #[test]
 fn the_time_to_first_command_has_create_start_and_exec_but_no_teardown() {
-    let study = Study::new(&format!("{FIRST}rounds = 2"));
-    study.take(backend(&[])).unwrap();
+    let study = Study::taken(&format!("{FIRST}rounds = 2"), &[]);
     let times = ["a", "b"].map(|arm| millis(&study.readings(arm)[0], "first_command"));
     assert_eq!(times, [Some(10 + 300 + 50), Some(10 + 600 + 50)]);
 }
 
 #[test]
 fn a_percentile_needs_enough_starts_that_succeeded_and_failures_are_a_share() {
-    let study = Study::new(&format!("{FIRST}rounds = 100"));
-    study.take(backend(&[(7, Mishap::Refused)])).unwrap();
+    let study = Study::taken(&format!("{FIRST}rounds = 100"), &[(7, Mishap::Refused)]);
     let run = study.stored();
     let [a, b] = &analyse(&run).first_commands[..] else { panic!() };
     assert_eq!((a.starts, a.failed, a.p99.is_some()), (100, 0, true));
@@ -33,8 +31,7 @@ fn a_percentile_needs_enough_starts_that_succeeded_and_failures_are_a_share() {
 
 #[test]
 fn a_command_that_fails_gives_no_time() {
-    let study = Study::new(&format!("{}rounds = 2", FIRST.replace("'true'", "'exit', '3'")));
-    study.take(backend(&[])).unwrap();
+    let study = Study::taken(&format!("{}rounds = 2", FIRST.replace("'true'", "'exit', '3'")), &[]);
     let analysis = analyse(&study.stored());
     assert_eq!(
         (analysis.first_commands[0].failed_share, analysis.first_commands[0].p50),

@@ -16,8 +16,7 @@ fn rounds_and_report(study: &Study) -> (usize, String) {
 
 #[test]
 fn a_clear_result_stops_at_the_first_look() {
-    let study = Study::new(LOOKING);
-    study.take(backend(&[])).unwrap();
+    let study = Study::taken(LOOKING, &[]);
     let (rounds, report) = rounds_and_report(&study);
     assert_eq!(rounds, 5);
     assert!(report.contains("work stopped after 5 of 10 rounds, when host_time had"), "{report}");
@@ -26,8 +25,7 @@ fn a_clear_result_stops_at_the_first_look() {
 
 #[test]
 fn a_failed_sample_puts_the_stop_off_until_there_are_enough_pairs() {
-    let study = Study::new(LOOKING);
-    study.take(backend(&[(2, Mishap::Refused)])).unwrap();
+    let study = Study::taken(LOOKING, &[(2, Mishap::Refused)]);
     assert_eq!(rounds_and_report(&study).0, 7);
 }
 
@@ -52,8 +50,7 @@ fn a_resumed_run_stops_where_an_unbroken_one_does() {
 
 #[test]
 fn a_run_that_was_killed_between_a_look_and_its_record_takes_no_more_samples() {
-    let study = Study::new(&format!("{LOOKING}\nwarmup_rounds = 1"));
-    study.take(backend(&[])).unwrap();
+    let study = Study::taken(&format!("{LOOKING}\nwarmup_rounds = 1"), &[]);
     let samples = study.stored().samples;
     std::fs::write(study.out().join("events.jsonl"), "").unwrap();
     assert!(!study.stored().is_finished());
@@ -69,7 +66,7 @@ fn looks_and_their_metric_are_checked() {
         ("decided_by = 'pss'", "host_time"),
     ] {
         let study = Study::new(&format!("{STARTUP}\n{field}"));
-        let found = format!("{:#}", Source::open(study.0.path()).err().unwrap());
+        let found = format!("{:#}", study.source().err().unwrap());
         assert!(found.contains(error), "{found}");
     }
 }

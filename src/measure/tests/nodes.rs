@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::analysis::analyse;
-use crate::backend::Backend;
 use crate::model::ClusterFacts;
 use crate::redact::{self, Programs};
 use crate::report::{self, Format};
 
 fn cluster(size: usize, change: impl Fn(usize, &mut FakeBackend)) -> Vec<Arc<FakeBackend>> {
     let node = |place| {
-        let mut node = FakeBackend { slowdown: [("b".into(), 2)].into(), ..FakeBackend::default() };
+        let mut node = backend(&[]);
         node.facts.cluster =
             Some(ClusterFacts { namespace: "secret".into(), ..Default::default() });
         node.node.host.name = Some(format!("secret-{place}"));
@@ -30,20 +29,9 @@ fn rounds(count: u32) -> Study {
 impl Study {
     /// Gives the simulated time until the last node was done.
     fn take_on(&self, nodes: &[Arc<FakeBackend>]) -> Result<Duration> {
-        let (out, begun) = (self.out(), nodes[0].clock().now());
-        let experiment = Experiment::new(Source::open(self.0.path())?, &Overrides::default())?;
-        let backends = nodes.iter().map(|node| node.clone() as Arc<dyn Backend>).collect();
-        let testbed =
-            Testbed::probe_nodes(backends, &experiment.protocol, &experiment.arms, "id", &Silent)?;
-        let (run, (folder, attempt)) = if out.exists() {
-            (self.stored(), resume(&self.stored(), &out, &testbed, &Silent)?)
-        } else {
-            let (run, folder) = start(experiment, &testbed, "id".into(), &out, false, &Silent)?;
-            (run, (folder, 1))
-        };
-        let ended = measure(&testbed, &run, &folder, attempt, &Silent);
-        assert!(nodes.iter().all(|node| node.alive.load(Ordering::Relaxed) == 0));
-        ended.map(|()| nodes.iter().map(|node| node.clock().since(begun)).max().unwrap())
+        let begun = nodes[0].clock().now();
+        self.take_with(nodes, &Overrides::default(), &Silent)?;
+        Ok(nodes.iter().map(|node| node.clock().since(begun)).max().unwrap())
     }
 
     /// Of a finished run in which no sample failed, and each round had both arms on one node.

@@ -8,9 +8,7 @@ use itertools::Itertools;
 use super::{STARTUP, Study, backend};
 use crate::analysis::analyse;
 use crate::backend::fake::{FakeBackend, Mishap};
-use crate::measure::{Experiment, Observer, Overrides, Progress, Testbed, measure, start};
-use crate::model::Sample;
-use crate::plan::Block;
+use crate::measure::{Experiment, Observer, Overrides};
 use crate::protocol::{Kind, Source, Storage, Way};
 use crate::redact::{self, Programs};
 use crate::store::Run;
@@ -33,16 +31,9 @@ impl Observer for Heard {
     fn warn(&self, message: &str) {
         self.note(&format!("warning: {message}"));
     }
-    fn begin(&self, _: &Block, _: Progress) {}
-    fn status(&self, _: &str) {}
-    fn end(&self, _: &Block, _: &[Sample]) {}
 }
 
 impl Study {
-    fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.0.path().join(name), text).unwrap();
-    }
-
     fn edit(&self, old: &str, new: &str) {
         let text = std::fs::read_to_string(self.0.path().join("protocol.toml")).unwrap();
         assert!(text.contains(old));
@@ -51,11 +42,8 @@ impl Study {
 
     /// Gives what the user was told.
     pub(super) fn told(&self, backend: &Arc<FakeBackend>, overrides: &Overrides) -> Result<String> {
-        let (it, heard) =
-            (Experiment::new(Source::open(self.0.path())?, overrides)?, Heard::default());
-        let testbed = Testbed::probe(backend.clone(), &it.protocol, &it.arms, "id", &heard)?;
-        let (run, folder) = start(it, &testbed, "id".into(), &self.out(), false, &heard)?;
-        measure(&testbed, &run, &folder, 1, &heard)?;
+        let heard = Heard::default();
+        self.take_with(std::slice::from_ref(backend), overrides, &heard)?;
         Ok(heard.0.into_inner().unwrap())
     }
 }
@@ -136,14 +124,13 @@ fn ways_of(source: Source, overrides: &Overrides) -> (Vec<Way>, Vec<Storage>, St
 fn a_users_trace_runs_in_the_ways_of_the_flag_or_of_their_protocol_or_else_in_all() {
     let (named, silent) =
         (Study::new(&format!("{REPLAY}ways = ['exec-per-command']")), Study::new(REPLAY));
-    let open = |study: &Study| Source::open(study.0.path()).unwrap();
     let mut own = Overrides { trace: vec![named.0.path().join("trace.json")], ..going_on() };
-    assert_eq!(ways_of(open(&named), &own).0, [Way::ExecPerCommand]);
-    assert_eq!(ways_of(open(&silent), &own).0.len(), 3);
+    assert_eq!(ways_of(named.source().unwrap(), &own).0, [Way::ExecPerCommand]);
+    assert_eq!(ways_of(silent.source().unwrap(), &own).0.len(), 3);
     assert_eq!(ways_of(Source::shipped("quick").unwrap(), &own).0.len(), 3);
 
     own.ways = vec![Way::OneContainer; 2];
-    let (ways, _, deviations) = ways_of(open(&named), &own);
+    let (ways, _, deviations) = ways_of(named.source().unwrap(), &own);
     assert_eq!(ways, [Way::OneContainer]);
     assert_has(&deviations, "--ways one-container in place of exec-per-command for work");
 }

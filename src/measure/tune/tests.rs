@@ -3,19 +3,17 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use tempfile::TempDir;
-
 use super::*;
 use crate::analysis::tuning::{Confirmation, Outcome, confirm};
 use crate::analysis::{Analysis, analyse};
 use crate::backend::fake::{FakeBackend, Mishap};
 use crate::base::interrupt::Interrupted;
 use crate::base::random::Random;
-use crate::measure::tests::Silent;
-use crate::measure::{Overrides, measure, resume};
+use crate::measure::tests::Study;
+use crate::measure::{Overrides, Silent, measure, resume};
 use crate::model::Candidate;
 use crate::plan;
-use crate::protocol::{Catalogue, Installed, Selection, Source};
+use crate::protocol::{Catalogue, Installed, Selection};
 use crate::store::{Event, EventKind};
 use CandidateStatus::{ChangesResult, Chosen, Dropped, Failed, NotTried, Unavailable};
 
@@ -39,19 +37,14 @@ const TRACE: &str = r#"{"format": 1, "steps": [{"kind": "command", "command": "s
 const SETTINGS: [&str; 4] = ["w", "x", "y", "z"];
 const HOUR: u64 = 3600;
 
-struct Case(TempDir);
+fn study(workload: &str) -> Study {
+    Study::of(&[HEAD, workload].concat(), TRACE)
+}
 
-impl Case {
-    fn new(workload: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("protocol.toml"), [HEAD, workload].concat()).unwrap();
-        std::fs::write(folder.path().join("trace.json"), TRACE).unwrap();
-        Self(folder)
-    }
-
+impl Study {
     /// The candidates are `s.w`, `s.x`, `s.y`, `s.z` and `s.w.x`.
     fn search(&self, seconds: u64, rounds: Option<u32>) -> Result<Search> {
-        let experiment = Experiment::new(Source::open(self.0.path())?, &Overrides::default())?;
+        let experiment = Experiment::new(self.source()?, &Overrides::default())?;
         let settings = SETTINGS.map(|name| {
             format!(
                 "{{ name = '{name}', isolation = 'gvisor', args = ['-{name}'], gives_up = '.' }}"
@@ -64,10 +57,6 @@ impl Case {
         let catalogue = Catalogue::default().with("test", &file)?;
         let proposals = catalogue.propose(&start, &installed, &Selection::default())?;
         Search::new(experiment, start, proposals, Duration::from_secs(seconds), rounds)
-    }
-
-    fn out(&self) -> std::path::PathBuf {
-        self.0.path().join("out")
     }
 
     /// Gives the stored run, and how long it all took. Nothing may be left, however it ends.
@@ -83,7 +72,7 @@ impl Case {
         let ended = started.and_then(|(run, folder)| measure(&testbed, &run, &folder, 1, &Silent));
         assert_eq!(backend.alive.load(Ordering::Relaxed), 0);
         ended?;
-        Ok((Run::open(&self.out())?, testbed.backend.clock().since(began)))
+        Ok((self.stored(), testbed.backend.clock().since(began)))
     }
 }
 
@@ -118,7 +107,7 @@ fn confirmed(run: &Run) -> Confirmation {
 
 #[test]
 fn losers_go_early_the_simpler_of_two_equals_wins_and_only_fresh_samples_are_stored() {
-    let (run, _) = Case::new(STARTUP).tune(backend(&[]), HOUR).unwrap();
+    let (run, _) = study(STARTUP).tune(backend(&[]), HOUR).unwrap();
     assert_eq!(statuses(&run), [Dropped, Chosen, Dropped, Dropped, Dropped]);
     assert_eq!(candidates(&run).iter().map(|it| it.rounds).collect_vec(), [2, 3, 2, 1, 3]);
     assert_eq!(candidates(&run)[1].screening_ratio, None);
@@ -132,13 +121,13 @@ fn losers_go_early_the_simpler_of_two_equals_wins_and_only_fresh_samples_are_sto
 
 #[test]
 fn a_round_that_the_budget_cannot_hold_whole_is_taken_by_the_best() {
-    let (run, _) = Case::new(STARTUP).tune(backend(&[]), 205).unwrap();
+    let (run, _) = study(STARTUP).tune(backend(&[]), 205).unwrap();
     assert_eq!(candidates(&run).iter().map(|it| it.rounds).collect_vec(), [1, 2, 1, 1, 2]);
 }
 
 #[test]
 fn until_decided_stops_on_the_winners_gain_and_needs_a_single_workload() {
-    let case = Case::new(STARTUP);
+    let case = study(STARTUP);
     let search = case.search(HOUR, None).unwrap().until_decided().unwrap();
     let (run, _) = case.carry_out(search, backend(&[])).unwrap();
     let found = confirmed(&run);
@@ -146,25 +135,25 @@ fn until_decided_stops_on_the_winners_gain_and_needs_a_single_workload() {
     assert_eq!(found.overall.unwrap().method, crate::analysis::Method::Paired);
 
     let second = format!("[[workloads]]\nname = 'more'\nimage = 'any'\n{STARTUP}");
-    let two = Case::new(&format!("{STARTUP}\n{second}")).search(HOUR, None).unwrap();
+    let two = study(&format!("{STARTUP}\n{second}")).search(HOUR, None).unwrap();
     assert!(two.until_decided().is_err_and(|error| error.to_string().contains("--workloads")));
 }
 
 #[test]
 fn a_protocols_looks_do_not_stop_the_confirmation() {
-    let case = Case::new(&format!("{STARTUP}\nlooks = [5, 7]"));
+    let case = study(&format!("{STARTUP}\nlooks = [5, 7]"));
     assert_eq!(case.tune(backend(&[]), HOUR).unwrap().0.samples.len(), 60);
 }
 
 #[test]
 fn a_budget_is_kept_or_refused_with_one_that_is_enough() {
     for seconds in [190, 240, 400] {
-        let (run, took) = Case::new(STARTUP).tune(backend(&[]), seconds).unwrap();
+        let (run, took) = study(STARTUP).tune(backend(&[]), seconds).unwrap();
         assert!((seconds - 20..=seconds).contains(&took.as_secs()), "{took:?} of {seconds}");
         assert_eq!(confirmed(&run).outcome, Outcome::Gain);
     }
     for (seconds, advice) in [(60, "Give it about 4m,"), (1, "Give it at least")] {
-        let case = Case::new(STARTUP);
+        let case = study(STARTUP);
         let error = case.tune(backend(&[]), seconds).unwrap_err().to_string();
         assert!(error.contains(advice) && !case.out().exists(), "{error}");
     }
@@ -174,7 +163,7 @@ fn a_budget_is_kept_or_refused_with_one_that_is_enough() {
 fn candidates_that_a_slow_one_leaves_no_time_for_are_said_to_be_untried() {
     let mut backend = backend(&[]);
     backend.slowdown.insert("s.y".into(), 90);
-    let (run, _) = Case::new(STARTUP).tune(backend, 190).unwrap();
+    let (run, _) = study(STARTUP).tune(backend, 190).unwrap();
     assert_eq!(statuses(&run), [Dropped, Chosen, Dropped, NotTried, NotTried]);
 }
 
@@ -188,7 +177,7 @@ fn a_candidate_that_fails_is_out_however_fast_and_the_next_best_takes_its_place(
     let mut backend = backend(&mishaps);
     // So slow that it is dropped in the first round, before the others fail.
     backend.slowdown.insert("s.w".into(), 10);
-    let (run, _) = Case::new(STARTUP).tune(backend, HOUR).unwrap();
+    let (run, _) = study(STARTUP).tune(backend, HOUR).unwrap();
     assert_eq!(statuses(&run), [Chosen, Unavailable, Failed, Dropped, Failed]);
     assert_eq!((confirmed(&run).outcome, run.manifest.not_measured.len()), (Outcome::NoGain, 0));
 }
@@ -196,8 +185,7 @@ fn a_candidate_that_fails_is_out_however_fast_and_the_next_best_takes_its_place(
 #[test]
 fn a_candidate_that_changes_a_steps_result_is_out() {
     let exit_codes = ["s.x", "s.w.x"].map(|arm| (arm.into(), 7)).into();
-    let (run, _) =
-        Case::new(REPLAY).tune(FakeBackend { exit_codes, ..backend(&[]) }, HOUR).unwrap();
+    let (run, _) = study(REPLAY).tune(FakeBackend { exit_codes, ..backend(&[]) }, HOUR).unwrap();
     assert_eq!(statuses(&run), [Dropped, ChangesResult, Chosen, Dropped, ChangesResult]);
     let reason = candidates(&run)[1].reason.clone().unwrap();
     assert!(reason.ends_with("step trace#1 exited with 7; under s it exited with 0"), "{reason}");
@@ -206,7 +194,7 @@ fn a_candidate_that_changes_a_steps_result_is_out() {
 #[test]
 fn with_every_candidate_out_the_run_measures_the_start_alone() {
     let mishaps = ["s.w", "s.x", "s.y", "s.z", "s.w.x"].map(|arm| (arm, 1, Mishap::Refused));
-    let (run, _) = Case::new(STARTUP).tune(backend(&mishaps), HOUR).unwrap();
+    let (run, _) = study(STARTUP).tune(backend(&mishaps), HOUR).unwrap();
     assert_eq!((statuses(&run), run.samples.len()), (vec![Failed; 5], 10));
     assert_eq!((confirmed(&run).outcome, confirmed(&run).overall), (Outcome::NoGain, None));
 }
@@ -214,7 +202,7 @@ fn with_every_candidate_out_the_run_measures_the_start_alone() {
 #[test]
 fn a_start_that_does_not_work_ends_the_search_before_any_candidate_is_tried() {
     for (start, expected) in [(0, "s cannot be measured"), (1, "s does not do the work")] {
-        let case = Case::new(STARTUP);
+        let case = study(STARTUP);
         let error = case.tune(backend(&[("s", start, Mishap::Refused)]), HOUR).unwrap_err();
         assert!(error.to_string().starts_with(expected) && !case.out().exists(), "{error}");
     }
@@ -222,19 +210,19 @@ fn a_start_that_does_not_work_ends_the_search_before_any_candidate_is_tried() {
 
 #[test]
 fn a_workload_that_the_start_cannot_do_is_named() {
-    let case = Case::new("kind = 'pause'\nrounds = 5\ncommand = ['true']\ncpu_window = '1s'");
+    let case = study("kind = 'pause'\nrounds = 5\ncommand = ['true']\ncpu_window = '1s'");
     let error = case.tune(backend(&[]), HOUR).unwrap_err().to_string();
     assert!(error.starts_with("s in work cannot be measured"), "{error}");
 }
 
 #[test]
 fn an_interrupted_screening_leaves_nothing_and_an_interrupted_confirmation_resumes() {
-    let case = Case::new(STARTUP);
+    let case = study(STARTUP);
     let error = case.tune(backend(&[("s.x", 2, Mishap::Interrupt)]), HOUR).unwrap_err();
     assert!(error.is::<Interrupted>() && !case.out().exists());
 
     let error = case.tune(backend(&[("s.x", 15, Mishap::Interrupt)]), HOUR).unwrap_err();
-    let run = Run::open(&case.out()).unwrap();
+    let run = case.stored();
     assert!(error.is::<Interrupted>() && run.samples.len() > 30);
     assert_eq!((confirmed(&run).outcome, confirmed(&run).overall), (Outcome::Unfinished, None));
 
@@ -243,13 +231,13 @@ fn an_interrupted_screening_leaves_nothing_and_an_interrupted_confirmation_resum
         Testbed::probe(Arc::new(backend(&[])), protocol, &protocol.arms, "id", &Silent).unwrap();
     let (folder, attempt) = resume(&run, &case.out(), &testbed, &Silent).unwrap();
     measure(&testbed, &run, &folder, attempt, &Silent).unwrap();
-    assert_eq!(confirmed(&Run::open(&case.out()).unwrap()).outcome, Outcome::Gain);
+    assert_eq!(confirmed(&case.stored()).outcome, Outcome::Gain);
 }
 
 /// How many of the seeded trials claim a gain, when every start takes up to 2 s longer at random.
 /// They take the samples that a run folder would hold, without writing one.
 fn claims(trials: u64, rounds: u32, slowdown: &[(&str, u32)]) -> usize {
-    let case = Case::new(STARTUP);
+    let case = study(STARTUP);
     let Search { experiment, tuning, budget } = case.search(HOUR, Some(rounds)).unwrap();
     let slowdown = slowdown.iter().map(|&(arm, factor)| (arm.into(), factor)).collect();
     let noise = Some(Mutex::new(Random::new(0)));
