@@ -68,8 +68,10 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
+    /// A second look at the empty host replaces the first.
     pub fn measured(&mut self, level: Level) {
-        self.levels = Some((self.levels.map_or(level, |(empty, _)| empty), level));
+        let earlier = self.levels.filter(|_| level.count > 0);
+        self.levels = Some((earlier.map_or(level, |(empty, _)| empty), level));
     }
 
     /// Judges the host as it would be with `count` sandboxes, each costing what those so far did.
@@ -240,6 +242,17 @@ mod tests {
         guard.measured(Level { busy: 0.9, ..level(0, 12000.0) });
         let reason = "the host was using 90.0% of its CPU without any sandbox; the limit is 60.0%";
         assert_eq!(guard.admit(1).unwrap_err().reason, reason);
+    }
+
+    #[test]
+    fn a_disturbed_first_look_at_the_empty_host_does_not_hide_what_sandboxes_cost() {
+        let limits = Density::example().guard;
+        let mut guard = Guard::new(&limits, 32768, 3);
+        for (count, busy) in [(0, 0.9), (0, 0.0), (8, 0.16)] {
+            guard.measured(Level { busy, ..level(count, 12000.0) });
+        }
+        assert_eq!(guard.admit(29), Ok(()));
+        assert_eq!(guard.admit(31).unwrap_err().limit, GuardLimit::IdleCpu);
     }
 
     #[test]
