@@ -1,15 +1,15 @@
 //! Where an arm and the baseline were not given the same work: what their sandboxes saw differs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
 use super::replay::{missing_bash, stand_in_shell};
 use super::{Comparison, Warning, WarningKind, settings};
 use crate::base::units::Quantity;
-use crate::model::{ArmFacts, Labels, Reading, Sample};
-use crate::protocol::{Kind, Limits, Protocol};
-use crate::store::Run;
+use crate::model::{ArmFacts, Reading, Sample};
+use crate::protocol::{Kind, Limits, Protocol, Workload};
+use crate::store::Manifest;
 
 /// A VM's kernel keeps some of the limit for itself, which does not change the work.
 const MEMORY_RATIO: f64 = 1.25;
@@ -76,26 +76,21 @@ fn memory(arm: &ArmFacts, baseline: &ArmFacts, limits: &Limits) -> Option<String
     })
 }
 
-/// Says beside each verdict how its two arms differ, and which shell stood in for bash.
-pub(super) fn mark(comparisons: &mut [Comparison], run: &Run) {
-    let (arms, protocol) = (&run.manifest.arms, &run.manifest.protocol);
-    let mut variants: BTreeMap<(&str, &Labels), Vec<&Sample>> = BTreeMap::new();
-    for sample in run.samples.iter().filter(|sample| !sample.warmup) {
-        variants.entry((&sample.workload, &sample.reading.labels)).or_default().push(sample);
+/// Says beside a verdict how its two arms differ, and which shell stood in for bash.
+pub(super) fn mark(
+    comparison: &mut Comparison,
+    samples: &[&Sample],
+    workload: &Workload,
+    manifest: &Manifest,
+) {
+    let pair = [&comparison.runtime, &comparison.baseline]
+        .map(|name| manifest.arms.iter().find(|arm| arm.name == *name));
+    if let [Some(arm), Some(baseline)] = pair {
+        comparison.warnings.extend(unequal(arm, baseline, &manifest.protocol));
     }
-    for comparison in comparisons {
-        let pair = [&comparison.runtime, &comparison.baseline]
-            .map(|name| arms.iter().find(|arm| arm.name == *name));
-        if let [Some(arm), Some(baseline)] = pair {
-            comparison.warnings.extend(unequal(arm, baseline, protocol));
-        }
-        let labels = comparison.labels.clone();
-        let Some(workload) = protocol.workload(&comparison.workload) else { continue };
-        let Some(samples) = variants.get(&(&workload.name, &labels)) else { continue };
-        comparison.warnings.extend(unequal_shells(comparison, samples));
-        if matches!(workload.kind, Kind::Replay(_)) {
-            mark_shell_of_replay(comparison, samples);
-        }
+    comparison.warnings.extend(unequal_shells(comparison, samples));
+    if matches!(workload.kind, Kind::Replay(_)) {
+        mark_shell_of_replay(comparison, samples);
     }
 }
 
@@ -136,6 +131,7 @@ mod tests {
     use crate::analysis::{Verdict, analyse, replay};
     use crate::model::GuestFacts;
     use crate::protocol::Compare;
+    use crate::store::Run;
 
     fn host_time(run: &Run) -> Comparison {
         let mut comparisons = analyse(run).comparisons.into_iter();

@@ -86,14 +86,15 @@ impl Comparison {
         comparison
     }
 
-    /// For a workload with this many looks, of which its last round is one.
-    pub fn paired(
+    /// For a workload with this many looks, of which its last round is one, or with none.
+    pub fn with_looks(
         subject: &Subject,
         arm: &Series,
         baseline: &Series,
         rules: &Statistics,
-        looks: usize,
+        looks: Option<usize>,
     ) -> Self {
+        let Some(looks) = looks else { return Self::new(subject, arm, baseline, rules) };
         let mut comparison = Self::undecided(subject, arm, baseline, rules);
         comparison.method = Method::Paired;
         let error = error_per_look(rules.confidence, looks);
@@ -171,6 +172,12 @@ impl Comparison {
     /// Whether the baseline could not do the workload, so that the arm's figure stands alone.
     pub fn lacks_baseline(&self) -> bool {
         self.warnings.iter().any(|warning| warning.kind == WarningKind::NoBaseline)
+    }
+
+    pub(super) fn warn_once(&mut self, warning: &Warning) {
+        if !self.warnings.contains(warning) {
+            self.warnings.push(warning.clone());
+        }
     }
 
     /// Takes the verdict back, for a reason that no number of rounds would remove.

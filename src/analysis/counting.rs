@@ -1,5 +1,6 @@
 //! Which samples count, and their grouping into series.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -26,20 +27,29 @@ pub(super) fn add_step_metrics(sample: &mut Sample) {
     }
 }
 
-/// A group for each variant and metric of one workload's samples. Every arm has a series in each.
-pub(super) fn groups(run: &Run, workload: &Workload, samples: &[Sample]) -> Vec<Group> {
-    let (arms, described) = (arms(run, workload), workload.kind.describe());
-    let mut variants: BTreeMap<&Labels, Vec<&Sample>> = BTreeMap::new();
-    for sample in samples.iter().filter(|sample| !sample.warmup) {
-        variants.entry(&sample.reading.labels).or_default().push(sample);
+/// One workload's samples by variant, without warm-up, in the order of reports.
+pub(super) fn variants<S: Borrow<Sample>>(
+    samples: impl Iterator<Item = S>,
+) -> impl Iterator<Item = (Labels, Vec<S>)> {
+    let mut variants: BTreeMap<Labels, Vec<S>> = BTreeMap::new();
+    for sample in samples.filter(|sample| !sample.borrow().warmup) {
+        variants.entry(sample.borrow().reading.labels.clone()).or_default().push(sample);
     }
-    let mut groups = Vec::new();
-    for (labels, samples) in variants.into_iter().sorted_by_key(|(labels, _)| label_order(labels)) {
-        for (metric, unit) in metrics(&described, &samples) {
-            let series = arms.iter().map(|arm| Series::of(arm, metric, samples.clone())).collect();
-            let subject = Subject::new(&workload.name, metric, labels.clone(), unit);
-            groups.push(Group { subject, series });
-        }
+    variants.into_iter().sorted_by(|(a, _), (b, _)| label_order(a).cmp(&label_order(b)))
+}
+
+/// A group for each metric of one variant's samples. Every arm has a series in each.
+pub(super) fn groups(
+    run: &Run,
+    workload: &Workload,
+    labels: &Labels,
+    samples: &[&Sample],
+) -> Vec<Group> {
+    let (arms, mut groups) = (arms(run, workload), Vec::new());
+    for (metric, unit) in metrics(&workload.kind.describe(), samples) {
+        let series = arms.iter().map(|arm| Series::of(arm, metric, samples.to_vec())).collect();
+        let subject = Subject::new(&workload.name, metric, labels.clone(), unit);
+        groups.push(Group { subject, series });
     }
     groups
 }
@@ -72,7 +82,7 @@ fn metrics<'a>(described: &Description, samples: &[&'a Sample]) -> Vec<(&'a str,
 }
 
 /// Numbers by size, and ways of running from the fewest containers to the most.
-pub(super) fn label_order(labels: &Labels) -> Vec<(Option<u64>, &str)> {
+fn label_order(labels: &Labels) -> Vec<(Option<u64>, &str)> {
     let way = |value: &str| Way::named(value).map(|way| way as u64);
     labels.values().map(|value| (value.parse().ok().or_else(|| way(value)), &**value)).collect()
 }

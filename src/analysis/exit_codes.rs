@@ -9,29 +9,22 @@ use crate::base::order::quantile;
 use crate::base::text::sentence;
 use crate::base::units::Unit;
 use crate::model::{
-    Ending, Failure, FailureKind, FinishedUnits, Label, Labels, Metric, Outcome, Reading, Sample,
+    Ending, Failure, FailureKind, FinishedUnits, Label, Metric, Outcome, Reading, Sample,
     StepResult,
 };
-use crate::protocol::{Compare, Kind, Workload};
+use crate::protocol::{Kind, Workload};
 
 /// For each step of one variant, by name.
 type UsualCodes = HashMap<String, Ending>;
 
-/// Fails each sample, or each unit of one, in which a step exited otherwise. A user's trace that
-/// runs alone is not judged here: it is cut to the steps that agree.
-pub(super) fn judge(samples: &mut [Sample], baseline: &str, compare: Compare) {
-    let mut variants: BTreeMap<Labels, Vec<&mut Sample>> = BTreeMap::new();
-    for sample in samples.iter_mut().filter(|s| counts(s) && !s.reading.metrics.is_empty()) {
-        if compare == Compare::Sum || Label::Concurrency.of(&sample.reading.labels).is_some() {
-            variants.entry(sample.reading.labels.clone()).or_default().push(sample);
-        }
-    }
-    for samples in variants.into_values() {
-        let own = samples.iter().filter(|sample| sample.arm == baseline);
-        let usual = usual_codes(own.map(|sample| &sample.reading));
-        for sample in samples {
-            judge_reading(&mut sample.reading, &usual, baseline);
-        }
+/// Fails each sample of one variant, or each unit of one, in which a step exited otherwise.
+pub(super) fn judge(samples: &mut [&mut Sample], baseline: &str) {
+    let valid = samples.iter_mut().filter(|s| counts(s) && !s.reading.metrics.is_empty());
+    let valid = valid.collect_vec();
+    let own = valid.iter().filter(|sample| sample.arm == baseline);
+    let usual = usual_codes(own.map(|sample| &sample.reading));
+    for sample in valid {
+        judge_reading(&mut sample.reading, &usual, baseline);
     }
 }
 
@@ -119,10 +112,9 @@ fn keep_only(reading: &mut Reading, latencies: &[f64], failed: usize) {
 }
 
 /// Says why units failed in samples that stand, and where a run kept too little to judge them.
-pub(super) fn mark_units(comparison: &mut Comparison, samples: &[Sample], workload: &Workload) {
+pub(super) fn mark_units(comparison: &mut Comparison, samples: &[&Sample], workload: &Workload) {
     let Some(at_once) = Label::Concurrency.of(&comparison.labels) else { return };
-    let own = samples.iter().filter(|s| counts(s) && s.reading.labels == comparison.labels);
-    let own = own.collect_vec();
+    let own = samples.iter().filter(|sample| counts(sample)).collect_vec();
     for arm in [&comparison.runtime, &comparison.baseline] {
         let mut readings = own.iter().filter(|s| s.arm == *arm).map(|sample| &sample.reading);
         if let Some(cause) = readings.find_map(|reading| reading.notes.get(Reading::FIRST_FAILURE))

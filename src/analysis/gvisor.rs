@@ -46,10 +46,7 @@ pub(super) fn mark_known_causes(comparisons: &mut [Comparison], run: &Run) {
             let involved = comparison.runtime == arm.name || comparison.baseline == arm.name;
             let workload = protocol.workload(&comparison.workload).filter(|_| involved);
             for cause in workload.map(|w| causes(comparison, arm, w, run)).unwrap_or_default() {
-                let warning = WarningKind::KnownCause.says(cause);
-                if !comparison.warnings.contains(&warning) {
-                    comparison.warnings.push(warning);
-                }
+                comparison.warn_once(&WarningKind::KnownCause.says(cause));
             }
         }
     }

@@ -19,29 +19,28 @@ pub struct TypicalMemory {
     pub attribution: Attribution,
 }
 
-pub(super) fn typical(groups: &[Group], samples: &[Sample]) -> Vec<TypicalMemory> {
+/// `samples` are those of the group's variant.
+pub(super) fn typical(
+    Group { subject, series }: &Group,
+    samples: &[&Sample],
+) -> Vec<TypicalMemory> {
     let mut found = Vec::new();
-    for Group { subject, series } in
-        groups.iter().filter(|group| group.subject.metric == Metric::Pss)
-    {
-        for arm in series.iter().map(|series| &series.runtime) {
-            let readings: Vec<_> = samples
-                .iter()
-                .filter(|s| counts(s) && s.arm == *arm && s.workload == subject.workload)
-                .filter(|sample| sample.reading.labels == subject.labels)
-                .filter_map(|sample| Some((sample.round, sample.reading.memory.as_ref()?)))
-                .filter(|(_, memory)| memory.pss.is_some())
-                .sorted_by_key(|(_, memory)| memory.pss)
-                .collect();
-            let middle = readings.get(readings.len().saturating_sub(1) / 2);
-            found.extend(middle.map(|&(round, memory)| TypicalMemory {
-                workload: subject.workload.clone(),
-                labels: subject.labels.clone(),
-                runtime: arm.clone(),
-                round,
-                attribution: memory.clone(),
-            }));
-        }
+    for arm in series.iter().map(|series| &series.runtime) {
+        let readings: Vec<_> = samples
+            .iter()
+            .filter(|sample| counts(sample) && sample.arm == *arm)
+            .filter_map(|sample| Some((sample.round, sample.reading.memory.as_ref()?)))
+            .filter(|(_, memory)| memory.pss.is_some())
+            .sorted_by_key(|(_, memory)| memory.pss)
+            .collect();
+        let middle = readings.get(readings.len().saturating_sub(1) / 2);
+        found.extend(middle.map(|&(round, memory)| TypicalMemory {
+            workload: subject.workload.clone(),
+            labels: subject.labels.clone(),
+            runtime: arm.clone(),
+            round,
+            attribution: memory.clone(),
+        }));
     }
     found
 }

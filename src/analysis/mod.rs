@@ -52,12 +52,10 @@ pub use survivors::Lost;
 pub use verdict::{Estimate, Outlook, Rule, Verdict};
 pub use warning::{Warning, WarningKind};
 
-use std::collections::BTreeMap;
-
 use jiff::tz::TimeZone;
 
-use crate::model::{Label, Labels, Sample};
-use crate::protocol::{Compare, Kind, Statistics, Workload};
+use crate::model::{Label, Labels, Metric, Sample};
+use crate::protocol::{Statistics, Workload};
 use crate::store::{Manifest, Run};
 
 /// All that a report says about a run, beyond what its manifest holds.
@@ -96,11 +94,15 @@ pub fn analyse(run: &Run) -> Analysis {
 fn analyse_judged_by(run: &Run, judge: &str) -> Analysis {
     let manifest = &run.manifest;
     let protocol = &manifest.protocol;
-    let mut analysis = Analysis { samples: run.samples.clone(), ..Analysis::default() };
+    let mut analysis = Analysis::default();
+    let mut samples = run.samples.clone();
     for workload in &protocol.workloads {
-        analysis.add(run, workload, judge);
+        analysis.add(run, workload, &mut samples, judge);
     }
-    arms::mark(&mut analysis.comparisons, run);
+    for study in &run.studies {
+        analysis.explanations.extend(explain::explain(study, &protocol.baseline, &samples));
+    }
+    analysis.samples = samples;
     if let Some(control) = &protocol.control {
         mark_control(&mut analysis.comparisons, control);
     }
@@ -118,22 +120,14 @@ fn analyse_judged_by(run: &Run, judge: &str) -> Analysis {
     }
     analysis.failures = losses::failures(&analysis.samples);
     analysis.unmeasured = losses::unmeasured(&analysis.samples);
-    analysis.memory = memory::typical(&analysis.groups, &analysis.samples);
     analysis.sessions = session::demands(run, &analysis);
-    for study in &run.studies {
-        analysis.explanations.extend(explain::explain(
-            study,
-            &protocol.baseline,
-            &analysis.samples,
-        ));
-    }
     analysis.warnings = analysis.run_warnings(run);
     analysis
 }
 
 impl Analysis {
-    fn add(&mut self, run: &Run, workload: &Workload, judge: &str) {
-        let protocol = &run.manifest.protocol;
+    /// `samples` are the whole run's. The workload's own are judged in their places.
+    fn add(&mut self, run: &Run, workload: &Workload, samples: &mut [Sample], judge: &str) {
         if workload.is_checks() {
             self.compatibility.extend(compat::findings(run, workload));
             return;
@@ -142,48 +136,48 @@ impl Analysis {
             self.density.push(density::analyse(run, workload));
             return;
         }
-        // The workload's samples are taken out to be judged, and then put back in their places.
-        let own = self.samples.iter_mut().filter(|s| s.workload == workload.name && !s.warmup);
-        let mut places: Vec<&mut Sample> = own.collect();
-        let mut samples: Vec<Sample> = places.iter_mut().map(|s| std::mem::take(*s)).collect();
-        let mut unfaithful = BTreeMap::new();
-        if let Kind::Replay(settings) = &workload.kind {
-            let stranded = replay::stranded::withdraw(run, &mut samples);
-            if settings.compare == Compare::Each {
-                self.replay.extend(replay::analyse(run, workload, &mut samples, &stranded));
-                unfaithful = replay::unfaithful_crowds(run, &mut samples);
-            }
-            unfaithful.extend(stranded);
-            exit_codes::judge(&mut samples, judge, settings.compare);
+        let first = self.replay.len();
+        let own = samples.iter_mut().filter(|sample| sample.workload == workload.name);
+        for (labels, samples) in counting::variants(own) {
+            self.add_variant(run, workload, &labels, samples, judge);
         }
+        self.replay[first..].sort_by(|a, b| a.trace.cmp(&b.trace));
+    }
+
+    fn add_variant(
+        &mut self,
+        run: &Run,
+        workload: &Workload,
+        labels: &Labels,
+        mut samples: Vec<&mut Sample>,
+        judge: &str,
+    ) {
+        let (findings, unfaithful) = replay::analyse(run, workload, labels, &mut samples, judge);
         if !workload.kind.describe().steps.is_empty() {
-            samples.iter_mut().for_each(counting::add_step_metrics);
+            samples.iter_mut().for_each(|sample| counting::add_step_metrics(sample));
         }
-        let first = self.comparisons.len();
-        for group in counting::groups(run, workload, &samples) {
-            self.comparisons.extend(match workload.looks_in_all() {
-                Some(looks) => group.paired_comparisons(&protocol.statistics, looks),
-                None => group.comparisons(&protocol.statistics),
-            });
+        let samples: Vec<&Sample> = samples.iter().map(|sample| &**sample).collect();
+        let (rules, rounds) = (&run.manifest.protocol.statistics, run.rounds_taken(&workload.name));
+        for group in counting::groups(run, workload, labels, &samples) {
+            for mut comparison in group.comparisons_with_looks(rules, workload.looks_in_all()) {
+                comparison.rounds = Some(rounds);
+                if let Some(findings) = &findings {
+                    findings.qualify(&mut comparison, rules);
+                }
+                exit_codes::mark_units(&mut comparison, &samples, workload);
+                if let Some(warning) = &unfaithful {
+                    comparison.warn_once(warning);
+                    comparison.withhold();
+                }
+                arms::mark(&mut comparison, &samples, workload, &run.manifest);
+                self.comparisons.push(comparison);
+            }
+            if group.subject.metric == Metric::Pss {
+                self.memory.extend(memory::typical(&group, &samples));
+            }
             self.groups.push(group);
         }
-        for findings in self.replay.iter().filter(|findings| findings.workload == workload.name) {
-            findings.qualify(&mut self.comparisons, &protocol.statistics);
-        }
-        let rounds = run.rounds_taken(&workload.name);
-        for comparison in &mut self.comparisons[first..] {
-            comparison.rounds = Some(rounds);
-            exit_codes::mark_units(comparison, &samples, workload);
-            if let Some(warning) = unfaithful.get(&comparison.labels) {
-                if !comparison.warnings.contains(warning) {
-                    comparison.warnings.push(warning.clone());
-                }
-                comparison.withhold();
-            }
-        }
-        for (place, sample) in places.into_iter().zip(samples) {
-            *place = sample;
-        }
+        self.replay.extend(findings);
     }
 
     fn run_warnings(&self, run: &Run) -> Vec<Warning> {
@@ -236,13 +230,12 @@ impl Analysis {
 impl Group {
     /// Each later series against the first.
     pub fn comparisons(&self, rules: &Statistics) -> Vec<Comparison> {
-        let Some((baseline, arms)) = self.series.split_first() else { return Vec::new() };
-        arms.iter().map(|arm| Comparison::new(&self.subject, arm, baseline, rules)).collect()
+        self.comparisons_with_looks(rules, None)
     }
 
-    fn paired_comparisons(&self, rules: &Statistics, looks: usize) -> Vec<Comparison> {
+    fn comparisons_with_looks(&self, rules: &Statistics, looks: Option<usize>) -> Vec<Comparison> {
         let Some((baseline, arms)) = self.series.split_first() else { return Vec::new() };
         let arms = arms.iter();
-        arms.map(|arm| Comparison::paired(&self.subject, arm, baseline, rules, looks)).collect()
+        arms.map(|arm| Comparison::with_looks(&self.subject, arm, baseline, rules, looks)).collect()
     }
 }

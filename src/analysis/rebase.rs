@@ -82,9 +82,8 @@ fn keep_doubts(comparison: &mut Comparison, registered: &[Comparison]) {
             continue;
         }
         for warning in &earlier.warnings {
-            let holds = matches!(warning.kind, WarningKind::NoisyControl | WarningKind::Fidelity);
-            if holds && !comparison.warnings.contains(warning) {
-                comparison.warnings.push(warning.clone());
+            if matches!(warning.kind, WarningKind::NoisyControl | WarningKind::Fidelity) {
+                comparison.warn_once(warning);
             }
         }
         if earlier.is_unfaithful() && earlier.withheld {

@@ -1,11 +1,9 @@
 //! What one whole session of a trace takes from a node, the agent's pauses included.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::counting::{arms, label_order};
+use super::counting::{arms, variants};
 use super::{Analysis, Series, counts};
 use crate::base::order::median;
 use crate::base::text::count;
@@ -95,15 +93,12 @@ pub(super) fn demands(run: &Run, analysis: &Analysis) -> Vec<Demand> {
     let (protocol, mut found) = (&run.manifest.protocol, Vec::new());
     for workload in &protocol.workloads {
         let Kind::Replay(replay) = &workload.kind else { continue };
-        let mut variants: BTreeMap<&Labels, Vec<&Sample>> = BTreeMap::new();
-        for sample in analysis.samples.iter().filter(|s| s.workload == workload.name && !s.warmup) {
-            variants.entry(&sample.reading.labels).or_default().push(sample);
-        }
-        variants.retain(|labels, _| Label::Concurrency.of(labels).is_none());
         let arms = arms(run, workload).into_iter().filter(|arm| !protocol.is_control(arm));
         let arms = arms.map(|arm| (arm, median(idle(run, arm, Metric::IdleCpu)))).collect_vec();
-        for (labels, samples) in variants.into_iter().sorted_by_key(|it| label_order(it.0)) {
-            let traces = match Label::Trace.of(labels) {
+        let own = analysis.samples.iter().filter(|sample| sample.workload == workload.name);
+        let alone = variants(own).filter(|(labels, _)| Label::Concurrency.of(labels).is_none());
+        for (labels, samples) in alone {
+            let traces = match Label::Trace.of(&labels) {
                 Some(trace) => vec![trace.to_owned()],
                 None => workload.kind.describe().traces().collect(),
             };
@@ -121,7 +116,7 @@ struct Variant<'a> {
     analysis: &'a Analysis,
     workload: &'a Workload,
     replay: &'a Replay,
-    labels: &'a Labels,
+    labels: Labels,
     samples: Vec<&'a Sample>,
     /// Those that each sample replayed.
     traces: Vec<String>,
@@ -155,7 +150,7 @@ impl Variant<'_> {
             sessions.retain(|session| session.footprint.is_some());
         }
         demand.rounds = sessions.iter().map(|session| Round::of(session, thinking)).collect();
-        let way = Label::Way.of(self.labels).and_then(Way::named);
+        let way = Label::Way.of(&self.labels).and_then(Way::named);
         if way != Some(Way::ContainerPerCommand) {
             demand.idle_seconds = duration;
         }
@@ -215,7 +210,7 @@ impl Variant<'_> {
         }
         let replays = self.analysis.replay.iter();
         let replays =
-            replays.filter(|it| it.workload == demand.workload && it.labels == *self.labels);
+            replays.filter(|it| it.workload == demand.workload && it.labels == self.labels);
         if replays.flat_map(|it| &it.agreement.incompatible).any(|step| step.runtime == arm) {
             demand.warnings.push(format!(
                 "A step of {trace} ends differently under {arm}, so a session that works may need \

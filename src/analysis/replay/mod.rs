@@ -5,11 +5,9 @@ mod cost;
 mod fidelity;
 mod output;
 mod rounds;
-pub(super) mod stranded;
+mod stranded;
 #[cfg(test)]
 pub(crate) mod tests;
-
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -19,11 +17,11 @@ pub use fidelity::{Fidelity, Mismatch, missing_program, wants_network};
 pub(super) use fidelity::{missing_bash, stand_in_shell};
 pub use output::{DifferentOutput, OUTPUT_LINES};
 
-use super::counting::{arms, label_order};
-use super::{Comparison, Estimate, Lost, Verdict, Warning, WarningKind};
+use super::counting::arms;
+use super::{Comparison, Estimate, Lost, Verdict, Warning, WarningKind, exit_codes};
 use crate::base::units::Unit;
 use crate::model::{Label, Labels, Metric, Sample};
-use crate::protocol::{Statistics, Workload};
+use crate::protocol::{Compare, Kind, Statistics, Workload};
 use crate::store::Run;
 use rounds::Rounds;
 
@@ -52,65 +50,56 @@ pub struct ShownStep {
     pub command: String,
 }
 
-/// `samples` are copies of the workload's, without warm-up. They are compared as this leaves them.
+/// Judges one variant's samples, which are compared as this leaves them. Gives the findings on a
+/// user's trace that ran alone, and the warning, if any, for which the verdicts must be withheld.
 pub(super) fn analyse(
     run: &Run,
     workload: &Workload,
-    samples: &mut [Sample],
-    stranded: &BTreeMap<Labels, Warning>,
-) -> Vec<Findings> {
-    let mut variants: BTreeMap<Labels, Vec<&mut Sample>> = BTreeMap::new();
-    for sample in samples.iter_mut().filter(|s| Label::Concurrency.of(&s.reading.labels).is_none())
-    {
-        variants.entry(sample.reading.labels.clone()).or_default().push(sample);
-    }
-    let mut findings: Vec<Findings> = variants
-        .into_iter()
-        .filter_map(|(labels, samples)| {
-            variant(run, workload, stranded.get(&labels), labels, samples)
-        })
-        .collect();
-    findings.sort_by(|a, b| {
-        (&a.trace, label_order(&a.labels)).cmp(&(&b.trace, label_order(&b.labels)))
-    });
-    findings
-}
-
-/// The variants with `concurrency` that the baseline did not replay faithfully, each with why.
-pub(super) fn unfaithful_crowds(run: &Run, samples: &mut [Sample]) -> BTreeMap<Labels, Warning> {
-    let mut variants: BTreeMap<Labels, Vec<&mut Sample>> = BTreeMap::new();
-    for sample in samples.iter_mut().filter(|s| Label::Concurrency.of(&s.reading.labels).is_some())
-    {
-        variants.entry(sample.reading.labels.clone()).or_default().push(sample);
-    }
-    let unfaithful = |(labels, samples): (Labels, Vec<&mut Sample>)| {
-        let rounds = Rounds::new(run, run.traces.get(Label::Trace.of(&labels)?)?, &samples)?;
-        let fidelity = Fidelity::of(&rounds, run.manifest.protocol.warnings.fidelity);
-        Some((labels, fidelity.warning().filter(|_| !fidelity.trusted)?))
+    labels: &Labels,
+    samples: &mut [&mut Sample],
+    judge: &str,
+) -> (Option<Findings>, Option<Warning>) {
+    let Kind::Replay(settings) = &workload.kind else { return (None, None) };
+    let stranded = stranded::withdraw(run, labels, samples);
+    let unfaithful = match settings.compare {
+        // A user's trace that runs alone fails no sample: it is cut to the steps that agree.
+        Compare::Each if Label::Concurrency.of(labels).is_none() => {
+            return (findings(run, workload, stranded.as_ref(), labels, samples), stranded);
+        }
+        Compare::Each => stranded.or_else(|| unfaithful_crowd(run, labels, samples)),
+        Compare::Sum => stranded,
     };
-    variants.into_iter().filter_map(unfaithful).collect()
+    exit_codes::judge(samples, judge);
+    (None, unfaithful)
 }
 
-fn variant(
+/// For a variant with `concurrency`: why the baseline did not replay it faithfully.
+fn unfaithful_crowd(run: &Run, labels: &Labels, samples: &[&mut Sample]) -> Option<Warning> {
+    let rounds = Rounds::new(run, run.traces.get(Label::Trace.of(labels)?)?, samples)?;
+    let fidelity = Fidelity::of(&rounds, run.manifest.protocol.warnings.fidelity);
+    fidelity.warning().filter(|_| !fidelity.trusted)
+}
+
+fn findings(
     run: &Run,
     workload: &Workload,
     stranded: Option<&Warning>,
-    labels: Labels,
-    mut samples: Vec<&mut Sample>,
+    labels: &Labels,
+    samples: &mut [&mut Sample],
 ) -> Option<Findings> {
-    let (name, trace) = run.traces.get_key_value(Label::Trace.of(&labels)?)?;
+    let (name, trace) = run.traces.get_key_value(Label::Trace.of(labels)?)?;
     let arms = arms(run, workload);
     let required = run.manifest.protocol.warnings.fidelity;
 
-    let as_taken = Rounds::new(run, trace, &samples)?;
+    let as_taken = Rounds::new(run, trace, samples)?;
     let (fidelity, agreement) = match stranded {
         Some(_) => (Fidelity::stranded(), Agreement::default()),
         None => (Fidelity::of(&as_taken, required), Agreement::of(&as_taken, &arms)),
     };
-    for sample in &mut samples {
+    for sample in samples.iter_mut() {
         agreement.leave_out(&mut sample.reading);
     }
-    let compared = Rounds::new(run, trace, &samples)?;
+    let compared = Rounds::new(run, trace, samples)?;
     let costs = arms.iter().map(|arm| Cost::of(&compared, arm, &agreement.agrees)).collect();
 
     let mut warnings: Vec<_> =
@@ -125,7 +114,7 @@ fn variant(
     Some(Findings {
         workload: workload.name.clone(),
         trace: name.clone(),
-        labels,
+        labels: labels.clone(),
         steps: trace.steps.len(),
         duration: trace.duration,
         fidelity,
@@ -140,31 +129,26 @@ impl Findings {
         comparison.workload == self.workload && comparison.labels == self.labels
     }
 
-    /// Withholds the verdicts that this replay cannot support.
-    pub(super) fn qualify(&self, comparisons: &mut [Comparison], rules: &Statistics) {
-        for comparison in comparisons.iter_mut().filter(|comparison| self.covers(comparison)) {
-            comparison.warnings.extend(self.warnings.iter().cloned());
-            let mut incompatible = self.agreement.incompatible.iter();
-            if incompatible.any(|step| step.runtime == comparison.runtime) {
-                let why = format!(
-                    "A step that ended differently under {} is left out, so this may understate \
-                     its \
-                     cost.",
-                    comparison.runtime
-                );
-                comparison.lose(Lost { arm: true, baseline: false }, why);
-            }
-            if self.rests_on_failures_of_the_baseline(comparison, rules) {
-                let why = format!(
-                    "A step that failed under {} is left out, and its time could change this \
-                     verdict.",
-                    comparison.baseline
-                );
-                comparison.lose(Lost { arm: false, baseline: true }, why);
-            }
-            if !self.fidelity.trusted {
-                comparison.withhold();
-            }
+    /// Withholds a verdict that this replay cannot support.
+    pub(super) fn qualify(&self, comparison: &mut Comparison, rules: &Statistics) {
+        comparison.warnings.extend(self.warnings.iter().cloned());
+        if self.agreement.incompatible.iter().any(|step| step.runtime == comparison.runtime) {
+            let why = format!(
+                "A step that ended differently under {} is left out, so this may understate its \
+                 cost.",
+                comparison.runtime
+            );
+            comparison.lose(Lost { arm: true, baseline: false }, why);
+        }
+        if self.rests_on_failures_of_the_baseline(comparison, rules) {
+            let why = format!(
+                "A step that failed under {} is left out, and its time could change this verdict.",
+                comparison.baseline
+            );
+            comparison.lose(Lost { arm: false, baseline: true }, why);
+        }
+        if !self.fidelity.trusted {
+            comparison.withhold();
         }
     }
 

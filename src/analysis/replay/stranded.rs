@@ -2,33 +2,25 @@
 //!
 //! The steps that needed it then fail in every arm, so such samples give no figure at all.
 
-use std::collections::BTreeMap;
-
 use crate::analysis::{Warning, WarningKind};
 use crate::model::{Label, Labels, Sample, StepResult, TraceStep};
 use crate::protocol::Way;
 use crate::store::Run;
 
-/// Takes every figure from the variants that lost a background command, and gives each one's warning.
-pub fn withdraw(run: &Run, samples: &mut [Sample]) -> BTreeMap<Labels, Warning> {
-    let mut variants = BTreeMap::new();
-    for sample in samples.iter().filter(|sample| sample.arm == run.manifest.protocol.baseline) {
-        let reading = &sample.reading;
-        if Label::Way.of(&reading.labels).and_then(Way::named) == Some(Way::ContainerPerCommand)
-            && let Some(step) = first_lost(run, &reading.steps)
-        {
-            variants.insert(reading.labels.clone(), warning(step));
-        }
+/// Takes every figure from a variant that lost a background command, and gives its warning.
+pub fn withdraw(run: &Run, labels: &Labels, samples: &mut [&mut Sample]) -> Option<Warning> {
+    if Label::Way.of(labels).and_then(Way::named) != Some(Way::ContainerPerCommand) {
+        return None;
     }
+    let own = samples.iter().filter(|sample| sample.arm == run.manifest.protocol.baseline);
+    let warning = warning(own.rev().find_map(|sample| first_lost(run, &sample.reading.steps))?);
     for Sample { reading, .. } in samples {
-        if variants.contains_key(&reading.labels) {
-            for metric in std::mem::take(&mut reading.metrics).into_keys() {
-                let reason = "this way cannot keep a background command running";
-                reading.unmeasured.insert(metric, reason.to_owned());
-            }
+        for metric in std::mem::take(&mut reading.metrics).into_keys() {
+            let reason = "this way cannot keep a background command running";
+            reading.unmeasured.insert(metric, reason.to_owned());
         }
     }
-    variants
+    Some(warning)
 }
 
 /// A background step that another ran beside. A plain command that left something running, as

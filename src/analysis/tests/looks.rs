@@ -46,7 +46,7 @@ fn residuals(folder: &str) -> Vec<f64> {
 fn paired(arm: &[f64], baseline: &[f64], looks: usize) -> Comparison {
     let [arm, baseline] = [arm, baseline].map(|values| Series::by_round("", values.to_vec()));
     let subject = subject("host_time", Unit::Seconds);
-    Comparison::paired(&subject, &arm, &baseline, &RULES, looks)
+    Comparison::with_looks(&subject, &arm, &baseline, &RULES, Some(looks))
 }
 
 static RULES: std::sync::LazyLock<Statistics> = std::sync::LazyLock::new(synthetic::statistics);
@@ -138,8 +138,8 @@ fn a_round_that_one_side_lacks_is_no_pair() {
     let (mut arm, mut baseline) = (Series::by_round("", [2.0; 6]), Series::by_round("", [1.0; 6]));
     arm.points.remove(0);
     baseline.points.remove(1);
-    let found =
-        Comparison::paired(&subject("host_time", Unit::Seconds), &arm, &baseline, &RULES, 1);
+    let subject = subject("host_time", Unit::Seconds);
+    let found = Comparison::with_looks(&subject, &arm, &baseline, &RULES, Some(1));
     assert_eq!((found.n, found.verdict, found.interval()), (5, Verdict::TooFewSamples, None));
 }
 

@@ -110,10 +110,8 @@ fn without_ratio(outcome: Outcome, reason: &str) -> Confirmation {
 /// A confirmation that may stop early has only one workload.
 fn compare(run: &Run, subject: &Subject, winner: &Series, start: &Series) -> Comparison {
     let protocol = &run.manifest.protocol;
-    match protocol.workloads.iter().find_map(|workload| workload.looks_in_all()) {
-        Some(looks) => Comparison::paired(subject, winner, start, &protocol.statistics, looks),
-        None => Comparison::new(subject, winner, start, &protocol.statistics),
-    }
+    let looks = protocol.workloads.iter().find_map(|workload| workload.looks_in_all());
+    Comparison::with_looks(subject, winner, start, &protocol.statistics, looks)
 }
 
 fn outcome(overall: &Comparison, rules: &Statistics) -> Outcome {
