@@ -24,13 +24,10 @@ pub fn mark_control(comparisons: &mut [Comparison], control: &str) {
         let Some(control) = alike.min_by_key(|control| control.labels != comparison.labels) else {
             continue;
         };
-        let size = match (control.ratio, control.difference) {
-            (Some(ratio), _) => {
-                format!("{}x", Unit::Unknown.of(ratio).text(control.extra_decimals))
-            }
-            (None, difference) => {
-                control.unit.of(difference.unwrap_or_default()).text(control.extra_decimals)
-            }
+        let extra = control.extra_decimals;
+        let size = match control.ratio {
+            Some(ratio) => format!("{}x", Unit::Unknown.of(ratio).text(extra)),
+            None => control.unit.of(control.difference.unwrap_or_default()).text(extra),
         };
         comparison.warnings.push(WarningKind::NoisyControl.says(format!(
             "In {} of {}, {} was measured at {size} against itself, which reads as \"{}\". That \

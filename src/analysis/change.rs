@@ -232,8 +232,7 @@ impl Change {
         (self.ci_low, self.ci_high) = (Some(estimate.low), Some(estimate.high));
         let unit = if self.ratio.is_some() { Unit::Unknown } else { self.subject.unit };
         self.extra_decimals = estimate.extra_decimals(unit, |printed| rule.judge(printed));
-        let verdict = rule.judge(estimate);
-        let verdict = if self.subject.more_is_better() { verdict.mirrored() } else { verdict };
+        let verdict = rule.judge(estimate).mirrored_if(self.subject.more_is_better());
         self.looks_slower = verdict == Verdict::Slower;
         self.verdict = lost.limit(verdict);
         // More rounds do not bring back work that was lost.
@@ -264,8 +263,7 @@ impl Change {
 impl Gate {
     pub fn trips_on(self, change: &Change) -> bool {
         let in_both = change.old.is_some() && change.new.is_some();
-        let open = matches!(change.verdict, Verdict::Inconclusive | Verdict::TooFewSamples);
-        let open = change.within_tolerance.map_or(open, |within| !within);
+        let open = change.within_tolerance.map_or(change.verdict.is_open(), |within| !within);
         !change.control
             && (change.lost.is_some()
                 || change.looks_slower

@@ -270,8 +270,7 @@ impl Comparison {
     }
 
     fn judge(&self, rule: &Rule, estimate: Estimate) -> Verdict {
-        let verdict = rule.judge(estimate);
-        self.lost.limit(if self.more_is_better { verdict.mirrored() } else { verdict })
+        self.lost.limit(rule.judge(estimate).mirrored_if(self.more_is_better))
     }
 
     /// A verdict as text reports word it for this metric.

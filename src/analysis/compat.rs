@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::counting::arms;
-use crate::model::{CHECKS, Check, CheckResult, Reading};
+use crate::model::{CHECKS, Check, CheckResult, Sample};
 use crate::protocol::{Kind, Workload};
 use crate::store::Run;
 
@@ -40,11 +40,12 @@ pub(super) fn findings(run: &Run, workload: &Workload) -> Vec<Finding> {
     if !run.manifest.measurable_workloads().contains(workload) {
         return findings;
     }
-    let (arms, readings) = (arms(run, workload), readings(run, workload));
-    for name in names(workload, &readings) {
-        let (check, baseline) = (Check::named(name), result(&readings, &protocol.baseline, name));
+    let samples = run.samples.iter().filter(|s| s.workload == workload.name && !s.warmup);
+    let (arms, samples) = (arms(run, workload), samples.collect_vec());
+    for name in names(workload, &samples) {
+        let (check, baseline) = (Check::named(name), result(&samples, &protocol.baseline, name));
         for arm in arms.iter().skip(1).filter(|arm| !protocol.is_control(arm)) {
-            let CheckResult { works, detail } = result(&readings, arm, name);
+            let CheckResult { works, detail } = result(&samples, arm, name);
             findings.push(Finding {
                 workload: workload.name.clone(),
                 check: name.to_owned(),
@@ -62,15 +63,9 @@ pub(super) fn findings(run: &Run, workload: &Workload) -> Vec<Finding> {
     findings
 }
 
-/// Each with its arm.
-fn readings<'a>(run: &'a Run, workload: &Workload) -> Vec<(&'a str, &'a Reading)> {
-    let own = run.samples.iter().filter(|s| s.workload == workload.name && !s.warmup);
-    own.map(|sample| (sample.arm.as_str(), &sample.reading)).collect()
-}
-
 /// Those of the release that took the run. Where it took none, those that it would have.
-fn names<'a>(workload: &Workload, readings: &[(&str, &'a Reading)]) -> Vec<&'a str> {
-    let taken = readings.iter().flat_map(|(_, reading)| reading.checks.keys());
+fn names<'a>(workload: &Workload, samples: &[&'a Sample]) -> Vec<&'a str> {
+    let taken = samples.iter().flat_map(|sample| sample.reading.checks.keys());
     let mut names = taken.map(String::as_str).unique().collect_vec();
     if let (Kind::Compat(compat), []) = (&workload.kind, names.as_slice()) {
         names.extend(compat.checks().map(|check| check.name));
@@ -80,9 +75,9 @@ fn names<'a>(workload: &Workload, readings: &[(&str, &'a Reading)]) -> Vec<&'a s
 }
 
 /// Of all rounds together. What fails in any of them cannot be relied on.
-fn result(readings: &[(&str, &Reading)], arm: &str, check: &str) -> CheckResult {
-    let own = readings.iter().filter(|(name, _)| *name == arm);
-    let results = own.filter_map(|(_, reading)| reading.checks.get(check)).collect_vec();
+fn result(samples: &[&Sample], arm: &str, check: &str) -> CheckResult {
+    let own = samples.iter().filter(|sample| sample.arm == arm);
+    let results = own.filter_map(|sample| sample.reading.checks.get(check)).collect_vec();
     let with = |works| results.iter().copied().filter(move |result| result.works == works);
     let (failed, worked) = (with(Some(false)).count(), with(Some(true)).count());
     match [Some(false), Some(true), None].into_iter().flat_map(with).next() {

@@ -135,7 +135,7 @@ impl<'a> Ratio<'a> {
             () if low >= floor && high < ceiling && !self.lost.any() => return Standing::Held,
             () => return Standing::Undecided,
         };
-        let refutation = if self.more_is_better { refutation.mirrored() } else { refutation };
+        let refutation = refutation.mirrored_if(self.more_is_better);
         if self.lost.limit(refutation).differs() { Standing::Failed } else { Standing::Undecided }
     }
 

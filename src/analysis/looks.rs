@@ -1,6 +1,6 @@
 //! Whether a workload may stop at a look.
 
-use super::{Analysis, Comparison, Verdict};
+use super::{Analysis, Comparison};
 use crate::protocol::Workload;
 
 impl Analysis {
@@ -20,9 +20,7 @@ impl Analysis {
 
     /// The deciding comparisons that have no verdict.
     pub fn undecided(&self, workload: &Workload) -> Vec<&Comparison> {
-        let mut open = self.deciding(workload);
-        open.retain(|it| matches!(it.verdict, Verdict::Inconclusive | Verdict::TooFewSamples));
-        open
+        self.deciding(workload).into_iter().filter(|it| it.verdict.is_open()).collect()
     }
 
     fn deciding(&self, workload: &Workload) -> Vec<&Comparison> {

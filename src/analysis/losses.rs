@@ -89,12 +89,8 @@ pub fn has_valid_sample(analysis: &Analysis) -> bool {
 /// Each arm and variant that was to be measured and has nothing to show, as `runsc in startup`.
 pub fn empty_series(run: &Run, analysis: &Analysis) -> Vec<String> {
     let mut empty = Vec::new();
-    for workload in &run.manifest.protocol.workloads {
+    for workload in run.manifest.measurable_workloads() {
         let name = &workload.name;
-        let mut left_out = run.manifest.not_measured.iter().filter(|not| not.runtime.is_none());
-        if left_out.any(|not| not.workload.as_ref() == Some(name)) {
-            continue;
-        }
         let own: Vec<_> = analysis.samples.iter().filter(|s| s.workload == *name).collect();
         let mut variants: Vec<_> =
             analysis.groups_of(name).map(|group| Some(&group.subject.labels)).collect();

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Analysis, Comparison, Group, Verdict, Warning, WarningKind, counts};
+use super::{Analysis, Comparison, Group, Warning, WarningKind, counts};
 use crate::base::units::Unit;
 use crate::model::{Attribution, Labels, Metric, Sample};
 
@@ -50,10 +50,8 @@ pub(super) fn typical(
 pub fn mark_misleading_pss(comparisons: &mut [Comparison]) {
     let footprints =
         comparisons.iter().filter(|c| c.metric == Metric::Footprint).cloned().collect_vec();
-    let is_decided = |c: &Comparison| c.verdict.differs() || c.verdict == Verdict::Comparable;
-    for pss in
-        comparisons.iter_mut().filter(|c| c.metric == Metric::Pss && !c.control && is_decided(c))
-    {
+    let decided = comparisons.iter_mut().filter(|c| !c.control && !c.verdict.is_open());
+    for pss in decided.filter(|c| c.metric == Metric::Pss) {
         let twin = footprints.iter().find(|other| {
             (&other.workload, &other.labels, &other.runtime)
                 == (&pss.workload, &pss.labels, &pss.runtime)
@@ -61,8 +59,7 @@ pub fn mark_misleading_pss(comparisons: &mut [Comparison]) {
         if let Some(footprint) = twin.filter(|footprint| footprint.verdict != pss.verdict) {
             pss.warnings.push(WarningKind::MemoryGap.says(format!(
                 "PSS is misleading here. For the footprint, which is the memory that the host \
-                 really gives up, the verdict on \
-                 {} is \"{}\".",
+                 really gives up, the verdict on {} is \"{}\".",
                 pss.runtime,
                 footprint.word_for(footprint.verdict)
             )));

@@ -1,12 +1,12 @@
 //! The decision rule.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::base::units::Unit;
 use crate::protocol::Statistics;
 
 /// `Slower` is the costlier side, whatever the metric: more time, more memory, less throughput.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Slower,
@@ -21,10 +21,14 @@ impl Verdict {
         matches!(self, Self::Slower | Self::Faster)
     }
 
-    pub fn mirrored(self) -> Self {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Inconclusive | Self::TooFewSamples)
+    }
+
+    pub fn mirrored_if(self, more_is_better: bool) -> Self {
         match self {
-            Self::Slower => Self::Faster,
-            Self::Faster => Self::Slower,
+            Self::Slower if more_is_better => Self::Faster,
+            Self::Faster if more_is_better => Self::Slower,
             other => other,
         }
     }

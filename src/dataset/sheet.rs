@@ -15,7 +15,7 @@ pub struct Sheet<'a> {
     text: &'a str,
     separator: u8,
     /// In lower case.
-    titles: Vec<String>,
+    pub titles: Vec<String>,
     /// Without empty rows and repeats of the header.
     pub rows: Vec<StringRecord>,
 }
@@ -79,10 +79,6 @@ impl<'a> Sheet<'a> {
         }
         self.rows.push(row);
         Ok(())
-    }
-
-    pub fn titles(&self) -> &[String] {
-        &self.titles
     }
 
     pub fn column(&self, name: &str) -> Result<Option<usize>> {

@@ -80,7 +80,7 @@ pub fn read(content: &str, options: &Options) -> Result<Dataset> {
 
     dataset.notes.extend(table.unit_notes(&dataset.rows));
     let is_read = |title: &str| COLUMNS.iter().any(|role| table.title(role) == Some(title));
-    let unread = sheet.titles().iter().filter(|title| !title.is_empty() && !is_read(title));
+    let unread = sheet.titles.iter().filter(|title| !title.is_empty() && !is_read(title));
     let unread = unread.map(|title| format!("{title:?}")).join(", ");
     if !table.ours && !unread.is_empty() {
         dataset.notes.push(format!(

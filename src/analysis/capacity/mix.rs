@@ -51,11 +51,8 @@ impl<'a> Mix<'a> {
         let mut traces = Vec::new();
         for &(demand, share) in demands {
             let spread = |round: &Round| Spread::of(&round.levels, highest.unwrap_or(f64::MAX));
-            traces.push(Part {
-                demand,
-                share,
-                spreads: demand.rounds.iter().map(spread).collect(),
-            });
+            let spreads = demand.rounds.iter().map(spread).collect();
+            traces.push(Part { demand, share, spreads });
         }
         Some(Self { traces, idle_cores, highest })
     }

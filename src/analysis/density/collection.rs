@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Bounded, Stop, is_saturated};
+use super::{Bounded, Stop, is_saturated, labelled};
 use crate::analysis::{Comparison, Medians, Series, Subject, interval};
 use crate::base::units::{Measure, Quantity, Unit};
 use crate::model::{Label, Labels, Sample};
@@ -90,18 +90,16 @@ impl Mode {
         };
         let [cpu, floor] =
             [mode, CollectionMode::None].map(|mode| series(windows, mode, DensityMetric::NodeCpu));
-        let above_floor = difference(&cpu, &floor, rules).filter(|_| mode != CollectionMode::None);
+        let above_floor = cores_above(&cpu, &floor, cpus, rules);
         Self {
             collector: mode,
             windows: cpu.points.len(),
             failed: cpu.failed,
             stopped: own.iter().rev().find_map(|window| Stop::of(window)),
             figures: units.into_iter().filter_map(figure).collect(),
-            above_floor: above_floor.map(|share| share.times(cpus)),
+            above_floor: above_floor.filter(|_| mode != CollectionMode::None),
             saturated: cpu.median().is_some_and(|cpu| is_saturated(cpu, rules)),
-            first_error: own
-                .iter()
-                .find_map(|window| window.reading.notes.get("first_error").cloned()),
+            first_error: own.iter().find_map(|it| it.reading.notes.get("first_error").cloned()),
         }
     }
 
@@ -111,10 +109,7 @@ impl Mode {
 }
 
 fn of_mode<'a>(windows: &[&'a Sample], mode: CollectionMode) -> impl Iterator<Item = &'a Sample> {
-    windows
-        .iter()
-        .copied()
-        .filter(move |window| Label::Collector.of(&window.reading.labels) == Some(mode.name()))
+    labelled(windows, Label::Collector, mode.name())
 }
 
 fn series(windows: &[&Sample], mode: CollectionMode, metric: impl AsRef<str>) -> Series {
@@ -130,7 +125,8 @@ fn series(windows: &[&Sample], mode: CollectionMode, metric: impl AsRef<str>) ->
     series
 }
 
-fn difference(mode: &Series, floor: &Series, rules: &Statistics) -> Option<Bounded> {
-    let value = mode.median()? - floor.median()?;
-    Some(Bounded::new(value, interval(mode, floor, rules, Medians::difference)))
+fn cores_above(mode: &Series, floor: &Series, cpus: f64, rules: &Statistics) -> Option<Bounded> {
+    let share = mode.median()? - floor.median()?;
+    let bounds = interval(mode, floor, rules, Medians::difference);
+    Some(Bounded::new(share * cpus, bounds.map(|(low, high)| (low * cpus, high * cpus))))
 }

@@ -64,10 +64,11 @@ fn is_saturated(node_cpu: f64, rules: &Statistics) -> bool {
 }
 
 fn phase<'a>(samples: &[&'a Sample], phase: Phase) -> impl Iterator<Item = &'a Sample> {
-    samples
-        .iter()
-        .copied()
-        .filter(move |sample| Label::Phase.of(&sample.reading.labels) == Some(phase.name()))
+    labelled(samples, Label::Phase, phase.name())
+}
+
+fn labelled<'a>(all: &[&'a Sample], label: Label, value: &str) -> impl Iterator<Item = &'a Sample> {
+    all.iter().copied().filter(move |sample| label.of(&sample.reading.labels) == Some(value))
 }
 
 fn sandboxes(sample: &Sample) -> Option<u32> {
@@ -78,11 +79,6 @@ impl Bounded {
     fn new(value: f64, interval: Option<(f64, f64)>) -> Self {
         let (ci_low, ci_high) = interval.unzip();
         Self { value, ci_low, ci_high }
-    }
-
-    fn times(self, factor: f64) -> Self {
-        let interval = self.ci_low.zip(self.ci_high);
-        Self::new(self.value * factor, interval.map(|(low, high)| (low * factor, high * factor)))
     }
 
     pub fn is_above_zero(self) -> bool {

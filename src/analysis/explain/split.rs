@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::model::{ByOperation, Cause, TracedStep};
@@ -37,10 +38,7 @@ pub fn total(parts: &[Part]) -> f64 {
 /// The operations that the steps do and that have no price.
 pub fn unpriced(steps: &[&TracedStep], prices: &ByOperation<f64>) -> Vec<String> {
     let done = steps.iter().flat_map(|step| &step.counts.operations).map(|(_, _, name, _)| name);
-    let mut names: Vec<_> = done.filter(|name| !prices.contains_key(*name)).cloned().collect();
-    names.sort();
-    names.dedup();
-    names
+    done.filter(|name| !prices.contains_key(*name)).cloned().sorted().dedup().collect()
 }
 
 fn part(cause: Cause, steps: &[&TracedStep], prices: &ByOperation<f64>) -> Part {

@@ -23,8 +23,9 @@ pub struct Agreement {
     /// Whether their CPU time is known, so that the other steps' can be given.
     #[serde(skip)]
     pub cpu_by_step: bool,
+    /// The indices of the steps that agree.
     #[serde(skip)]
-    pub(super) agrees: Vec<bool>,
+    pub(super) kept: Vec<usize>,
     /// The longest that any arm took over the steps which are left out because of the baseline.
     #[serde(skip)]
     pub(super) baseline_lost: Option<f64>,
@@ -78,24 +79,22 @@ impl Agreement {
             };
             if !agrees && baseline_failed_alone(rounds, arms, index) {
                 let results = arms.iter().flat_map(|arm| rounds.results(arm, index));
-                let seconds = results.map(|result| {
-                    result
-                        .host_seconds
-                        .max(result.guest_seconds)
-                        .max(result.cpu_seconds.unwrap_or_default())
+                let seconds = results.flat_map(|it| {
+                    [it.host_seconds, it.guest_seconds, it.cpu_seconds.unwrap_or_default()]
                 });
                 *agreement.baseline_lost.get_or_insert_default() += seconds.fold(0.0, f64::max);
             }
             if agrees {
                 let found = arms.iter().filter_map(|arm| DifferentOutput::of(rounds, arm, index));
                 agreement.different_output.extend(found);
+                agreement.kept.push(index);
+            } else {
+                agreement.left_out.push(index + 1);
             }
             if arms.iter().flat_map(|arm| rounds.results(arm, index)).any(|it| it.pipelines_unknown)
             {
                 agreement.pipelines_unknown.push(index + 1);
             }
-            agreement.agrees.push(agrees);
-            agreement.left_out.extend((!agrees).then_some(index + 1));
         }
         let share = |sample: &Sample| {
             let all = sample.reading.value(Metric::HostTime).filter(|seconds| *seconds > 0.0)?;
@@ -124,7 +123,7 @@ impl Agreement {
                 withdraw(reading, metric, "it is not known by step, and some steps are left out");
                 continue;
             };
-            if !self.agrees.contains(&true) {
+            if self.kept.is_empty() {
                 withdraw(reading, metric, "no step has the same exit code in every arm");
             } else if let Some(quantity) = reading.metrics.get_mut(metric.name()) {
                 quantity.value -= seconds;

@@ -57,7 +57,7 @@ pub struct Loss {
 }
 
 impl Cost {
-    pub(super) fn of(rounds: &Rounds, arm: &str, agrees: &[bool]) -> Self {
+    pub(super) fn of(rounds: &Rounds, arm: &str, kept: &[usize]) -> Self {
         let series = |arm, metric| Series::of(arm, metric, rounds.of(arm));
         let (own, baseline) =
             (series(arm, Metric::HostTime), series(rounds.baseline(), Metric::HostTime));
@@ -68,7 +68,6 @@ impl Cost {
         let interval = added.and_then(|_| interval(&own, &baseline, rules, Medians::difference));
         let duration = rounds.trace.duration.filter(|seconds| *seconds > 0.0);
 
-        let kept: Vec<usize> = agrees.iter().positions(|agrees| *agrees).collect();
         let fixed_time = series(arm, Metric::FixedTime).median().filter(|seconds| *seconds > 0.0);
         let in_steps = |sample: &Sample| -> f64 {
             kept.iter().map(|&index| sample.reading.steps[index].host_seconds).sum()
@@ -76,7 +75,7 @@ impl Cost {
         let in_steps = median(rounds.of(arm).map(in_steps)).filter(|seconds| *seconds > 0.0);
         let step_time = in_steps.map(|seconds| seconds / kept.len() as f64);
         let (worst_steps, programs) = match is_compared {
-            true => (worst_steps(rounds, arm, &kept), programs(rounds, arm, &kept)),
+            true => (worst_steps(rounds, arm, kept), programs(rounds, arm, kept)),
             false => Default::default(),
         };
         Self {

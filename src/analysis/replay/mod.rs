@@ -100,7 +100,7 @@ fn findings(
         agreement.leave_out(&mut sample.reading);
     }
     let compared = Rounds::new(run, trace, samples)?;
-    let costs = arms.iter().map(|arm| Cost::of(&compared, arm, &agreement.agrees)).collect();
+    let costs = arms.iter().map(|arm| Cost::of(&compared, arm, &agreement.kept)).collect();
 
     let mut warnings: Vec<_> =
         stranded.cloned().or_else(|| fidelity.warning()).into_iter().collect();
