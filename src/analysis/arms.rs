@@ -128,14 +128,14 @@ fn mark_shell_of_replay(comparison: &mut Comparison, samples: &[&Sample]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::tests::{find, replay_settings};
     use crate::analysis::{Verdict, analyse, replay};
     use crate::model::GuestFacts;
     use crate::protocol::Compare;
     use crate::store::Run;
 
     fn host_time(run: &Run) -> Comparison {
-        let mut comparisons = analyse(run).comparisons.into_iter();
-        comparisons.find(|c| c.metric == "host_time" && c.runtime == "runsc").unwrap()
+        find(&analyse(run), "host_time").clone()
     }
 
     fn messages(comparison: &Comparison) -> String {
@@ -169,11 +169,7 @@ mod tests {
 
     fn replayed(compare: Compare, shells: [&str; 2], needs_bash: bool) -> Run {
         let mut run = replay::tests::run(|_, _, _, _| {});
-        for workload in &mut run.manifest.protocol.workloads {
-            if let Kind::Replay(replay) = &mut workload.kind {
-                replay.compare = compare;
-            }
-        }
+        replay_settings(&mut run).compare = compare;
         for sample in &mut run.samples {
             let notes = &mut sample.reading.notes;
             notes.insert(Reading::SHELL.into(), shells[usize::from(sample.arm == "runsc")].into());

@@ -1,9 +1,9 @@
 use super::*;
 use crate::analysis::analyse;
 use crate::analysis::replay::tests::{self as replays, fail};
+use crate::analysis::tests::replay_settings;
 use crate::base::units::Unit;
 use crate::model::{Failure, FailureKind, Outcome, Profile, Sample, Session};
-use crate::protocol::Kind;
 use crate::synthetic;
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -80,11 +80,7 @@ fn a_session_has_its_commands_and_an_idle_sandbox_over_the_transcripts_duration(
 fn a_paced_session_is_taken_as_it_was_measured() {
     let mut run = run();
     run.traces.get_mut("mine").unwrap().steps[1].pause = Some(1.0);
-    for workload in &mut run.manifest.protocol.workloads {
-        if let Kind::Replay(replay) = &mut workload.kind {
-            replay.paced = true;
-        }
-    }
+    replay_settings(&mut run).paced = true;
     let found = sized(&run, NODE);
     let Average { seconds, cpu_seconds, .. } = found.runtimes[1].session;
     assert_eq!(

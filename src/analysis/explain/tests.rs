@@ -3,8 +3,9 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::analysis::tests::{assert_near, fail};
 use crate::base::units::Unit;
-use crate::model::{ByOperation, Counts, Failure, FailureKind, Outcome, StepResult};
+use crate::model::{ByOperation, Counts, Failure, FailureKind, StepResult};
 
 fn by_operation<T: Copy>(pairs: &[(&str, T)]) -> ByOperation<T> {
     pairs.iter().map(|(name, value)| ((*name).to_owned(), *value)).collect()
@@ -25,10 +26,8 @@ fn study() -> Study {
         traced("b", &[("ld", Cause::Memory, "fault", 2000)]),
     ];
     study.passes.insert("base".into(), TracedPass { steps, failure: None });
-    study.passes.insert(
-        "arm".into(),
-        TracedPass { steps: vec![traced("a", &[]), traced("b", &[])], failure: None },
-    );
+    let steps = vec![traced("a", &[]), traced("b", &[])];
+    study.passes.insert("arm".into(), TracedPass { steps, failure: None });
     let probes = &mut study.probes;
     probes.contents.insert("fault".into(), by_operation(&[("fault", 1000)]));
     probes.contents.insert("exec".into(), by_operation(&[("exec", 20), ("fault", 1000)]));
@@ -57,14 +56,6 @@ fn explained(study: &Study, samples: &[Sample]) -> Explanation {
 
 fn pass<'a>(study: &'a mut Study, arm: &str) -> &'a mut TracedPass {
     study.passes.get_mut(arm).unwrap()
-}
-
-#[track_caller]
-fn assert_near(found: Option<f64>, expected: f64) {
-    assert!(
-        found.is_some_and(|found| (found - expected).abs() < 1e-9),
-        "{found:?}, not {expected}"
-    );
 }
 
 #[test]
@@ -144,7 +135,7 @@ fn a_call_is_missing_if_it_works_in_that_step_under_the_baseline_and_never_in_th
     arm[1].counts.worked = vec!["access".into()];
     // It matters most where the arm has no valid sample.
     let mut samples = samples();
-    samples[1].reading.outcome = Outcome::Failed(Failure::new(FailureKind::Exit, "exited"));
+    fail(&mut samples[1], FailureKind::Exit);
 
     let found = explained(&study, &samples);
     let (call, errno, steps) = ("openat2".into(), "ENOSYS".into(), vec!["a".into()]);

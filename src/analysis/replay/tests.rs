@@ -1,9 +1,10 @@
 use serde_json::json;
 
+use crate::analysis::tests::{assert_near, find, replay_settings};
 use crate::analysis::{Analysis, Comparison, Verdict, WarningKind, analyse};
 use crate::base::units::Unit;
 use crate::model::StepResult;
-use crate::protocol::{Compare, Kind};
+use crate::protocol::Compare;
 use crate::store::Run;
 use crate::synthetic::{self, HOST_TIME, labels};
 
@@ -14,11 +15,7 @@ const COMMANDS: [&str; 5] =
 /// everything takes twice as long. `change` may alter each result, by arm, round and step.
 pub fn run(change: impl Fn(&str, u32, usize, &mut StepResult)) -> Run {
     let mut run = synthetic::run(&["runc", "runsc", "control"]);
-    for workload in &mut run.manifest.protocol.workloads {
-        if let Kind::Replay(replay) = &mut workload.kind {
-            replay.compare = Compare::Each;
-        }
-    }
+    replay_settings(&mut run).compare = Compare::Each;
     let steps = COMMANDS.map(|text| json!({"kind": "command", "command": text, "exit_code": 0}));
     let trace = json!({"format": 1, "duration": 100.0, "steps": steps});
     run.traces.insert("mine".into(), serde_json::from_value(trace).unwrap());
@@ -51,13 +48,7 @@ pub fn fail(result: &mut StepResult, code: i32, output: &str) {
 }
 
 fn host_time(analysis: &Analysis) -> &Comparison {
-    let mut comparisons = analysis.comparisons.iter();
-    comparisons.find(|c| c.metric == "host_time" && c.runtime == "runsc").unwrap()
-}
-
-#[track_caller]
-fn assert_near(value: Option<f64>, expected: f64) {
-    assert!((value.unwrap() - expected).abs() < 1e-9, "{value:?} is not {expected}");
+    find(analysis, "host_time")
 }
 
 #[test]
@@ -206,11 +197,7 @@ fn a_failure_inside_a_pipeline_is_incompatible_and_fails_a_sum() {
     assert_eq!(agreement.left_out, [2]);
     assert_eq!(agreement.incompatible[0].failed_parts[0].exit_code, 1);
 
-    for workload in &mut run.manifest.protocol.workloads {
-        if let Kind::Replay(replay) = &mut workload.kind {
-            replay.compare = Compare::Sum;
-        }
-    }
+    replay_settings(&mut run).compare = Compare::Sum;
     assert_eq!(host_time(&analyse(&run)).failed, 5);
 }
 
@@ -257,8 +244,7 @@ fn a_step_that_is_left_out_takes_only_its_own_cpu_with_it() {
             fail(result, 1, "");
         }
     }));
-    let mut comparisons = analysis.comparisons.iter();
-    let cpu = comparisons.find(|c| c.metric == "cpu_time" && c.runtime == "runsc").unwrap();
+    let cpu = find(&analysis, "cpu_time");
     assert_eq!((cpu.median, cpu.baseline_median), (Some(0.875), Some(0.9375)));
 }
 

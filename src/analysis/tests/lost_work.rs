@@ -66,11 +66,7 @@ fn run(shape: Shape, arm: &Side, baseline: &Side) -> Run {
     let mut name = "startup";
     if let Shape::Replay(compare) | Shape::Crowd(compare) = shape {
         name = "agent-replay";
-        for workload in &mut run.manifest.protocol.workloads {
-            if let Kind::Replay(replay) = &mut workload.kind {
-                replay.compare = compare;
-            }
-        }
+        replay_settings(&mut run).compare = compare;
     }
     for (runtime, side) in [("runc", baseline), ("runsc", arm)] {
         let samples = synthetic::add(&mut run, name, runtime, HOST_TIME, &[0.0; ROUNDS]);
@@ -122,10 +118,6 @@ fn fill(sample: &mut Sample, shape: Shape, seconds: [f64; STEPS], fault: Option<
         reading.set("latency_p50", Unit::Seconds.of(median(all.iter().copied()).unwrap()));
         reading.set("throughput", Unit::PerHour.of(10_800.0 / all.into_iter().fold(0.0, f64::max)));
     }
-}
-
-fn find(analysis: &Analysis, metric: &str) -> Comparison {
-    analysis.comparisons.iter().find(|c| c.metric == metric).unwrap().clone()
 }
 
 fn side() -> impl Strategy<Value = Side> {
@@ -195,7 +187,7 @@ fn every_unit_of_a_crowd_is_judged_and_only_finished_ones_count() {
             assert_eq!((found.median, found.verdict), (Some(median), verdict), "{metric}");
             assert!(found.warnings[1].message.contains("mine#1 exited with 1; under runc, 0"));
         }
-        let all = find(&crowd(UNITS), "throughput");
+        let all = find(&crowd(UNITS), "throughput").clone();
         assert_eq!((all.n, all.failed, all.verdict), (0, ROUNDS, TooFewSamples));
     }
 }
@@ -211,7 +203,8 @@ fn the_failed_units_of_a_chosen_baseline_do_not_become_the_good_ones() {
 #[test]
 fn a_crowd_that_does_not_replay_faithfully_gets_no_verdict() {
     let [arm, baseline] = [1.0, 2.0].map(|seconds| Side::failing(seconds, UNITS));
-    let found = find(&analyse(&run(Shape::Crowd(Compare::Each), &arm, &baseline)), "throughput");
+    let analysis = analyse(&run(Shape::Crowd(Compare::Each), &arm, &baseline));
+    let found = find(&analysis, "throughput");
     assert_eq!(
         (found.verdict, kinds(&found.warnings)),
         (Inconclusive, vec![WarningKind::Fidelity])
@@ -222,7 +215,7 @@ fn a_crowd_that_does_not_replay_faithfully_gets_no_verdict() {
 fn a_crowd_that_lists_no_units_is_judged_by_its_steps_and_says_so() {
     let mut run = run(Shape::Crowd(Compare::Each), &Side::failing(1.0, 1), &Side::clean(2.0));
     run.samples.iter_mut().for_each(|sample| sample.reading.units.clear());
-    let found = find(&analyse(&run), "throughput");
+    let found = find(&analyse(&run), "throughput").clone();
     assert_eq!(found.failed, ROUNDS);
     assert!(kinds(&found.warnings).contains(&WarningKind::UnjudgedUnits));
 }

@@ -15,6 +15,7 @@ use crate::base::order::{self, median, percentile_interval};
 use crate::base::random::Random;
 use crate::base::units::Unit;
 use crate::model::{Failure, FailureKind, Labels, Outcome};
+use crate::protocol::{Compare, Kind, Replay};
 use crate::synthetic::{self, HOST_TIME};
 
 fn subject(metric: &str, unit: Unit) -> Subject {
@@ -38,8 +39,25 @@ fn add_steady(run: &mut Run, workload: &str, arms: &[(&str, f64)]) {
     }
 }
 
-fn fail(sample: &mut Sample, kind: FailureKind) {
+pub(super) fn fail(sample: &mut Sample, kind: FailureKind) {
     sample.reading.outcome = Outcome::Failed(Failure::new(kind, "made to fail"));
+}
+
+/// The settings of `agent-replay`.
+pub(super) fn replay_settings(run: &mut Run) -> &mut Replay {
+    let workload = run.manifest.protocol.workloads.iter_mut().find(|it| it.name == "agent-replay");
+    let Kind::Replay(replay) = &mut workload.unwrap().kind else { panic!("not a replay") };
+    replay
+}
+
+/// runsc's first comparison of this metric.
+pub(super) fn find<'a>(analysis: &'a Analysis, metric: &str) -> &'a Comparison {
+    analysis.comparisons.iter().find(|it| it.metric == metric && it.runtime == "runsc").unwrap()
+}
+
+#[track_caller]
+pub(super) fn assert_near(value: Option<f64>, expected: f64) {
+    assert!((value.unwrap() - expected).abs() < 1e-9, "{value:?} is not {expected}");
 }
 
 fn kinds(warnings: &[Warning]) -> Vec<WarningKind> {

@@ -1,8 +1,9 @@
 //! Rates, for which more is better, from the verdict to the gate; and figures without a baseline.
 
+use super::fail;
 use crate::analysis::change::{Gate, changes};
 use crate::analysis::{Comparison, Verdict, analyse};
-use crate::model::{Failure, FailureKind, Metric, NotMeasured, Outcome};
+use crate::model::{FailureKind, Metric, NotMeasured};
 use crate::protocol::Source;
 use crate::report::{Format, render};
 use crate::store::Run;
@@ -58,8 +59,7 @@ fn reports_and_their_plot_say_which_way_is_better() {
 fn a_high_rate_wins_nothing_where_samples_failed_and_a_low_one_still_loses() {
     for (ratio, verdict) in [(2.0, Verdict::Inconclusive), (0.5, Verdict::Slower)] {
         let mut run = at_ratio(Metric::SendRate, ratio);
-        let failure = Failure::new(FailureKind::Timeout, "the send test took too long");
-        run.samples.last_mut().unwrap().reading.outcome = Outcome::Failed(failure);
+        fail(run.samples.last_mut().unwrap(), FailureKind::Timeout);
         assert_eq!(comparison(&run).verdict, verdict);
     }
 }

@@ -1,12 +1,6 @@
 use super::*;
 use crate::model::StepResult;
 
-fn find<'a>(analysis: &'a Analysis, workload: &str, metric: &str, arm: &str) -> &'a Comparison {
-    let wanted =
-        |c: &&Comparison| (&*c.workload, &*c.metric, &*c.runtime) == (workload, metric, arm);
-    analysis.comparisons.iter().find(wanted).unwrap()
-}
-
 fn pair(workload: &str) -> Run {
     let mut run = synthetic::run(&["runc", "runsc"]);
     add_steady(&mut run, workload, &[("runc", 1.0), ("runsc", 2.0)]);
@@ -74,7 +68,7 @@ fn a_missing_metric_is_listed_with_its_reason_and_is_not_zero() {
         sample.reading.record("cpu_time", cpu);
     }
     let analysis = analyse(&run);
-    assert_eq!(find(&analysis, "startup", "cpu_time", "runsc").median, None);
+    assert_eq!(find(&analysis, "cpu_time").median, None);
     let [gap] = &analysis.unmeasured[..] else { panic!("{:?}", analysis.unmeasured) };
     assert_eq!((&*gap.runtime, &*gap.reason, gap.samples), ("runsc", "why", 10));
 }
@@ -98,7 +92,7 @@ fn a_start_delay_is_named_beside_the_figures_that_hold_a_start() {
     run.manifest.arms[1].start_delay = Some("It waits.".into());
     run.samples.iter_mut().for_each(|s| s.reading.set("guest_time", Unit::Seconds.of(1.0)));
     let analysis = analyse(&run);
-    let warnings = |metric| kinds(&find(&analysis, "agent-replay", metric, "runsc").warnings);
+    let warnings = |metric| kinds(&find(&analysis, metric).warnings);
     assert_eq!(warnings("host_time"), [WarningKind::StartDelay]);
     assert_eq!(warnings("guest_time"), []);
 }
@@ -156,8 +150,8 @@ fn a_verdict_on_pss_that_the_footprint_does_not_bear_out_is_marked() {
             }
         }
         let analysis = analyse(&run);
-        assert_eq!(find(&analysis, "idle-memory", "footprint", "runsc").warnings, []);
-        let pss = find(&analysis, "idle-memory", "pss", "runsc");
+        assert_eq!(find(&analysis, "footprint").warnings, []);
+        let pss = find(&analysis, "pss");
         (pss.verdict, kinds(&pss.warnings))
     };
     assert_eq!(judged(0.2, 1.2), (Verdict::Faster, vec![WarningKind::MemoryGap]));

@@ -27,13 +27,8 @@ pub(crate) fn run(times: &[(f64, f64)], spread: f64) -> Run {
         for (arm, time, seed) in
             [("runc", 1.0, seed), ("runsc", start, seed + 1), (WINNER, winner, seed + 2)]
         {
-            synthetic::add(
-                &mut run,
-                &name,
-                arm,
-                HOST_TIME,
-                &synthetic::noisy(time, spread, 8, seed),
-            );
+            let values = synthetic::noisy(time, spread, 8, seed);
+            synthetic::add(&mut run, &name, arm, HOST_TIME, &values);
         }
     }
     run.manifest.plan = Plan::new(&run.manifest);
