@@ -1,12 +1,12 @@
 //! The decision rule.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::base::units::Unit;
 use crate::protocol::Statistics;
 
 /// `Slower` is the costlier side, whatever the metric: more time, more memory, less throughput.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Slower,
