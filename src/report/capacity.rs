@@ -35,18 +35,16 @@ pub fn document(run: &Run, capacity: &Capacity) -> Document {
     let mut opening = capacity.warnings.iter().cloned().map(Block::Warning).collect_vec();
     opening.extend(without_pauses(capacity).map(Block::Warning));
     opening.extend([Block::Table(counts(capacity)), Block::Paragraph(legend(run, capacity))]);
-    let mut missing = arms.iter().flat_map(|arm| &arm.missing).unique().peekable();
-    let missing = missing.peek().is_some().then(|| missing.map(|it| absence(it, arms)).collect());
-    let mut sections = vec![
+    let missing = arms.iter().flat_map(|arm| &arm.missing).unique().map(|it| absence(it, arms));
+    let sections = [
         Section::main("", opening),
-        Section::main("Not measured", Vec::from_iter(missing.map(Block::List))),
+        Section::main("Not measured", Block::list(missing)),
         Section::main("One session", vec![Block::Table(sessions(arms))]),
         Section::main("For Kubernetes", kubernetes(run, arms)),
         Section::main("Assumptions", vec![Block::List(assumptions(run, capacity))]),
     ];
-    sections.retain(|section| !section.blocks.is_empty());
     let memory = Quantity::bytes(node.memory);
-    Document { title: format!("Sessions on a node with {} CPUs and {memory}", node.cpus), sections }
+    Document::new(format!("Sessions on a node with {} CPUs and {memory}", node.cpus), sections)
 }
 
 fn counts(capacity: &Capacity) -> Table {
@@ -60,21 +58,16 @@ fn counts(capacity: &Capacity) -> Table {
         ">Cost per 1,000",
     ]);
     for arm in &capacity.runtimes {
-        for (runtime, name, found) in
-            [(&*arm.runtime, "safe", &arm.safe), ("", "likely", &arm.likely)]
-        {
-            let mut row = vec![runtime.to_owned(), name.to_owned()];
-            row.extend(count_cells(found));
-            table.rows.push(row);
-        }
+        let rows = vec![count_row("safe", &arm.safe), count_row("likely", &arm.likely)];
+        table.add_group(&[&arm.runtime], rows);
     }
     table.drop_empty_columns();
     table
 }
 
-fn count_cells(found: &Count) -> [String; 5] {
+fn count_row(name: &str, found: &Count) -> Vec<String> {
     let Some(sessions) = found.sessions_per_node else {
-        return ["not measured", "", "", "", ""].map(str::to_owned);
+        return [name, "not measured", "", "", "", ""].map(str::to_owned).into();
     };
     let bounds = found.sessions_interval.map(|(low, high)| format!(" [{low}, {high}]"));
     let limit = found.limited_by.map_or("", |resource| match resource {
@@ -82,7 +75,8 @@ fn count_cells(found: &Count) -> [String; 5] {
         Resource::Memory => "memory",
         Resource::Pids => "pids",
     });
-    [
+    vec![
+        name.to_owned(),
         format!("{sessions}{}", bounds.unwrap_or_default()),
         limit.to_owned(),
         words::value(found.cpu_in_use, Cores),

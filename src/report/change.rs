@@ -130,8 +130,7 @@ impl Report<'_> {
         let mut sections = vec![Section::main("", opening)];
         for title in self.changes.iter().map(variant).unique() {
             let own = self.changes.iter().filter(|change| variant(change) == title);
-            let blocks = table(own);
-            sections.push(Section::main(title, blocks));
+            sections.push(Section::main(&title, table(own)));
         }
         sections.extend(changed_checks::section(&self.checks));
         sections.push(Section::main("What else differs", vec![self.difference_table()]));
@@ -151,19 +150,16 @@ impl Report<'_> {
     }
 
     fn result(&self) -> Vec<Block> {
-        let trips = self.trips();
-        if !trips.is_empty() {
-            return vec![Block::Paragraph("The gate failed.".into()), Block::List(trips)];
+        if let Some(trips) = Block::list(self.trips()) {
+            return vec![Block::Paragraph("The gate failed.".into()), trips];
         }
         if self.is_empty() {
             return vec![Block::Warning("Nothing could be compared.".into())];
         }
         let passed = if self.gate.is_some() { "The gate passed. " } else { "" };
         if !self.has_figures() {
-            return vec![Block::Paragraph(format!(
-                "{passed}{}",
-                changed_checks::result(&self.checks)
-            ))];
+            let result = changed_checks::result(&self.checks);
+            return vec![Block::Paragraph(format!("{passed}{result}"))];
         }
         let bounds = self.worst().into_iter().map(|(change, worst)| {
             let amount = match change.ratio {
@@ -180,17 +176,14 @@ impl Report<'_> {
     fn outlook(&self) -> Vec<Block> {
         let gated = self.changes.iter().filter(|c| !c.control && self.gate.is_some());
         let line = |c: &Change| Some(format!("about {} for {}", c.rounds_needed?, name(c)));
-        let needs = gated.filter_map(line).collect_vec();
-        if needs.is_empty() {
-            return Vec::new();
-        }
+        let Some(needs) = Block::list(gated.filter_map(line)) else { return Vec::new() };
         let threshold =
             self.tolerance.unwrap_or(self.old.manifest.protocol.statistics.slower_above);
         let lead = format!(
             "There are too few rounds to show or rule out a regression beyond {threshold}x, or \
              beyond the margin of a difference. The rounds that each run needs:"
         );
-        vec![Block::Paragraph(lead), Block::List(needs)]
+        vec![Block::Paragraph(lead), needs]
     }
 
     pub fn json(&self) -> Result<String> {
@@ -236,7 +229,7 @@ fn table<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Block> {
             verdict(change) + &notes.marks(sides.flat_map(|side| &side.warnings)),
         ]);
     }
-    std::iter::once(Block::Table(table)).chain(notes.block()).collect()
+    notes.under(table)
 }
 
 fn variant(change: &Change) -> String {

@@ -20,19 +20,12 @@ pub(super) fn section(checks: &[CheckChange]) -> Option<Section> {
             continue;
         }
         for it in own.into_iter().filter(|it| it.change != Turn::Unchanged) {
-            let (check, runtime, change) = (it.check.clone(), it.runtime.clone(), word(it.change));
-            table.rows.push(vec![
-                check,
-                runtime,
-                outcome(&it.old),
-                outcome(&it.new),
-                change,
-                seen(it),
-            ]);
+            let (old, new, change) = (outcome(&it.old), outcome(&it.new), word(it.change).into());
+            table.rows.push(vec![it.check.clone(), it.runtime.clone(), old, new, change, seen(it)]);
         }
     }
     let same = checks.iter().filter(|it| it.change == Turn::Unchanged && it.is_compared()).count();
-    blocks.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
+    blocks.extend(table.block());
     blocks.push(Block::Paragraph(format!("{} stayed the same.", count(same, "result"))));
     Some(Section::main("Checks", blocks))
 }
@@ -42,16 +35,9 @@ pub(super) fn trips(checks: &[CheckChange]) -> Vec<String> {
     let mut lines = Vec::new();
     for own in by_arm(checks) {
         for it in own.iter().filter(|it| it.trips_gate()) {
-            lines.push(absence(&own).unwrap_or_else(|| {
-                format!(
-                    "{} in {}, {}: {}: {}",
-                    it.runtime,
-                    it.workload,
-                    it.check,
-                    word(it.change),
-                    seen(it)
-                )
-            }));
+            let CheckChange { runtime, workload, check, change, .. } = it;
+            let line = format!("{runtime} in {workload}, {check}: {}: {}", word(*change), seen(it));
+            lines.push(absence(&own).unwrap_or(line));
         }
     }
     lines
@@ -79,16 +65,15 @@ fn absence(own: &[&CheckChange]) -> Option<String> {
     Some(format!("The {age} run has no checks of {} in {}", own[0].runtime, own[0].workload))
 }
 
-fn word(turn: Turn) -> String {
-    let word = match turn {
+fn word(turn: Turn) -> &'static str {
+    match turn {
         Turn::Unchanged => "unchanged",
         Turn::Fixed => "fixed",
         Turn::Broke => "broke",
         Turn::BrokeInBaselineToo => "broke in the baseline too",
         Turn::Lost | Turn::NoLongerChecked => "no longer checked",
         Turn::NewlyChecked => "newly checked",
-    };
-    word.to_owned()
+    }
 }
 
 fn seen(change: &CheckChange) -> String {

@@ -14,7 +14,7 @@ const DAEMON_JSON: &str = "/etc/docker/daemon.json";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
 
 /// An entry of `tuning.configuration` in JSON.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Serialize)]
 pub struct Lines {
     pub file: String,
     /// What to do with them, as a sentence.

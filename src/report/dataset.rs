@@ -65,7 +65,7 @@ impl<'a> Report<'a> {
         let findings = all.iter().filter(|c| !c.control).map(|c| finding(c, &mut notes)).collect();
         let forest = plots::forest(&all, |c| words::variant(&c.workload, &c.labels), self.rules);
         let opening = [Block::List(findings)].into_iter().chain(notes.block()).chain(forest);
-        let mut sections = vec![Section::detail("Findings", opening.collect())];
+        let mut sections = vec![Section::detail("Findings", opening)];
         let variant = |g: &Group| words::variant(&g.subject.workload, &g.subject.labels);
         for title in self.groups.iter().map(variant).unique() {
             let own = (1..).zip(&self.groups).filter(|(_, g)| variant(g) == title).collect_vec();
@@ -78,8 +78,7 @@ impl<'a> Report<'a> {
                 blocks.push(Block::Paragraph("Only the baseline has samples.".to_owned()));
             }
             for (number, group) in own {
-                blocks
-                    .extend(plots::samples(&plots::Variant { number, name: title.clone() }, group));
+                blocks.extend(plots::samples(&plots::Variant { number, name: &title }, group));
             }
             sections.push(Section::main(title, blocks));
         }
@@ -92,14 +91,12 @@ impl<'a> Report<'a> {
         let [low, high] = self.rules.comparable_within;
         format!(
             "Each ratio is of medians, with a {} percentile bootstrap interval from {resamples} \
-             resamples, \
-             seed {seed}. Slower means a ratio above {slower_above} with an interval above 1, and \
-             faster means the reverse. Comparable means an interval within {low} to {high}. A \
-             verdict \
-             needs {min_samples} valid samples on each side. Failed runs are counted but left out \
-             of the figures, and a side that has any is never called faster or comparable. A \
-             higher rate is \
-             faster, and a figure with no unit is taken for a time. The file does not say whether the runtimes took turns; if they did not, a \
+             resamples, seed {seed}. Slower means a ratio above {slower_above} with an interval \
+             above 1, and faster means the reverse. Comparable means an interval within {low} to \
+             {high}. A verdict needs {min_samples} valid samples on each side. Failed runs are \
+             counted but left out of the figures, and a side that has any is never called faster \
+             or comparable. A higher rate is faster, and a figure with no unit is taken for a \
+             time. The file does not say whether the runtimes took turns; if they did not, a \
              drift of the host looks like a difference.",
             words::confidence(self.rules)
         )

@@ -28,10 +28,9 @@ pub fn plot_file(plot: &Plot) -> String {
 }
 
 fn percent_encoded(name: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b'-' | b'_' | b'.' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
+    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
     };
     name.bytes().map(encode).collect()
 }

@@ -17,7 +17,7 @@ pub mod words;
 
 use anyhow::Result;
 
-pub use document::{Block, Column, Document, Section, Table};
+pub use document::{Block, Document, Section, Table};
 pub use plot::{Bar, Estimate, Figure, Forest, Plot, Strip, drawings};
 
 use crate::analysis::{Analysis, analyse};

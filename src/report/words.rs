@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::analysis::Comparison;
 pub use crate::analysis::{label_words as labels, variant_name as variant};
 pub use crate::base::text::sentence;
-use crate::base::units::Unit;
+use crate::base::units::{Quantity, Unit};
 use crate::protocol::Statistics;
 
 /// Stands for a figure that is not known.
@@ -61,8 +61,7 @@ pub fn effect(comparison: &Comparison) -> String {
 
 /// The title of a column of `effect`s.
 pub fn effect_title<'a>(comparisons: impl IntoIterator<Item = &'a Comparison>) -> &'static str {
-    let mut comparisons = comparisons.into_iter();
-    let mixed = comparisons.any(|c| c.ratio.is_none() && c.difference.is_some());
+    let mixed = comparisons.into_iter().any(|c| c.ratio.is_none() && c.difference.is_some());
     if mixed { ">Ratio or difference" } else { ">Ratio" }
 }
 
@@ -118,6 +117,10 @@ pub fn some_of(mut names: Vec<String>, most: usize) -> String {
         names.push(format!("{rest} more"));
     }
     list(names)
+}
+
+pub fn swap(bytes: u64) -> String {
+    if bytes == 0 { "no swap".to_owned() } else { format!("{} of swap", Quantity::bytes(bytes)) }
 }
 
 /// `2026-01-01 00:00 UTC`.

@@ -9,18 +9,12 @@ use crate::base::units::Unit;
 
 const HEIGHT: f64 = 180.0;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Join {
-    No,
-    Lines,
-}
-
 pub fn draw(
     canvas: &mut Canvas,
     x_title: &str,
     unit: Unit,
     series: &[(String, Vec<Point>)],
-    join: Join,
+    joined: bool,
 ) {
     let places = canvas.flow(series.iter().map(|(arm, _)| KEY + text_width(arm)));
     for ((arm, _), place) in series.iter().zip(places) {
@@ -30,9 +24,9 @@ pub fn draw(
     let points = || series.iter().flat_map(|(_, points)| points);
     let middle = canvas.row(HEIGHT + LINE);
     let (values, pixels) = (points().map(|p| p.1), [middle + HEIGHT / 2.0, middle - HEIGHT / 2.0]);
-    let vertical = match join {
-        Join::No => Scale::for_samples(unit, values, pixels),
-        Join::Lines => Scale::linear(unit, values, pixels),
+    let vertical = match joined {
+        false => Scale::for_samples(unit, values, pixels),
+        true => Scale::linear(unit, values, pixels),
     };
     let labels = vertical.ticks().map(|(_, label)| text_width(label)).fold(0.0, f64::max);
     let left = canvas.left + labels.min(canvas.width() / 3.0) + 8.0;
@@ -47,7 +41,7 @@ pub fn draw(
     for (arm, points) in series {
         let shown = extremes(points).into_iter();
         let shown = shown.map(|(x, y)| (horizontal.at(x), vertical.at(y))).collect_vec();
-        if join == Join::Lines {
+        if joined {
             canvas.line(&format!("{} thick", canvas.palette.colour(arm)), &shown);
         }
         canvas.markers(arm, &shown);

@@ -10,12 +10,12 @@ mod stacks;
 
 use maud::Markup;
 
-use self::canvas::Canvas;
+use self::canvas::{Canvas, Point};
 pub(super) use self::palette::Palette;
 use super::Document;
 use crate::base::units::Unit;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Plot {
     /// Unique in the document; names the file beside a Markdown report.
     pub name: String,
@@ -23,21 +23,19 @@ pub struct Plot {
     pub figure: Figure,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub enum Figure {
     /// Ratios and their intervals against the thresholds, on a log scale.
     Forest(Forest),
     /// A row of samples per arm.
     Points { unit: Unit, rows: Vec<Strip> },
-    /// Each arm's samples `(x, y)`, in the order taken.
-    Timeline { x_title: String, unit: Unit, series: Vec<(String, Vec<(f64, f64)>)> },
     /// Bars that are split into named parts.
     Stacks { unit: Unit, bars: Vec<Bar> },
-    /// A line per arm, through its points `(x, y)`.
-    Curves { x_title: String, unit: Unit, series: Vec<(String, Vec<(f64, f64)>)> },
+    /// Each arm's points `(x, y)`: as a line if `joined`, or else as samples in the order taken.
+    Curves { x_title: &'static str, unit: Unit, series: Vec<(String, Vec<Point>)>, joined: bool },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Forest {
     pub baseline: String,
     pub slower_above: f64,
@@ -46,7 +44,7 @@ pub struct Forest {
     pub groups: Vec<(String, Vec<Estimate>)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Estimate {
     pub arm: String,
     /// The lower bound, the ratio and the upper bound. Without them the row has only its words.
@@ -54,7 +52,7 @@ pub struct Estimate {
     pub words: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Strip {
     pub arm: String,
     pub values: Vec<f64>,
@@ -62,7 +60,7 @@ pub struct Strip {
     pub words: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Bar {
     pub arm: String,
     pub words: String,
@@ -97,12 +95,9 @@ impl Plot {
         match &self.figure {
             Figure::Forest(forest) => forest::draw(&mut canvas, forest),
             Figure::Points { unit, rows } => points::draw(&mut canvas, *unit, rows),
-            Figure::Timeline { x_title, unit, series } => {
-                curves::draw(&mut canvas, x_title, *unit, series, curves::Join::No);
-            }
             Figure::Stacks { unit, bars } => stacks::draw(&mut canvas, *unit, bars),
-            Figure::Curves { x_title, unit, series } => {
-                curves::draw(&mut canvas, x_title, *unit, series, curves::Join::Lines);
+            Figure::Curves { x_title, unit, series, joined } => {
+                curves::draw(&mut canvas, x_title, *unit, series, *joined);
             }
         }
         canvas
@@ -118,9 +113,7 @@ impl Figure {
             }
             Self::Points { rows, .. } => rows.iter().map(|row| &row.arm).collect(),
             Self::Stacks { bars, .. } => bars.iter().map(|bar| &bar.arm).collect(),
-            Self::Timeline { series, .. } | Self::Curves { series, .. } => {
-                series.iter().map(|(arm, _)| arm).collect()
-            }
+            Self::Curves { series, .. } => series.iter().map(|(arm, _)| arm).collect(),
         }
     }
 }

@@ -26,16 +26,14 @@ fn figures(arms: &[&str], values: &[f64]) -> Vec<Figure> {
         }),
         Figure::Points { unit, rows: arms().map(strip).collect() },
         Figure::Stacks { unit, bars: arms().map(bar).collect() },
-        Figure::Timeline { x_title: "round".into(), unit, series: series.clone() },
-        Figure::Curves { x_title: "sandboxes".into(), unit, series },
+        Figure::Curves { x_title: "round", unit, series: series.clone(), joined: false },
+        Figure::Curves { x_title: "sandboxes", unit, series, joined: true },
     ]
 }
 
 fn drawn(figures: Vec<Figure>) -> Vec<String> {
     let plot = |figure| Block::Plot(Plot { name: "a".into(), caption: "A".into(), figure });
-    let blocks = figures.into_iter().map(plot).collect();
-    let sections = vec![Section { title: String::new(), detail: false, blocks }];
-    let document = Document { title: String::new(), sections };
+    let document = Document::new("", [Section::main("", figures.into_iter().map(plot))]);
     drawings(&document).into_iter().map(|(_, svg)| svg).collect()
 }
 

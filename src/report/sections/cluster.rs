@@ -45,11 +45,9 @@ pub(super) fn nodes(run: &Run, analysis: &Analysis) -> Vec<Block> {
     let protocol = &run.manifest.protocol;
     let names = run.manifest.arms.iter().map(|arm| &arm.name);
     let arms = names.filter(|arm| **arm != protocol.baseline).collect_vec();
-    let figures = std::iter::once(&protocol.baseline).chain(arms.iter().copied());
-    let figures = figures.map(|arm| format!(">{arm}")).collect_vec();
-    let titles =
-        ["Workload", "Node", ">Rounds"].into_iter().chain(figures.iter().map(String::as_str));
-    let mut table = Table::new(&titles.collect_vec());
+    let mut table =
+        Table::new(&["Workload", "Node", ">Rounds", &format!(">{}", protocol.baseline)]);
+    arms.iter().for_each(|arm| table.add_column(&format!(">{arm}")));
     for group in analysis.leading_groups() {
         let (subject, Some(baseline)) = (&group.subject, group.series.first()) else { continue };
         let variant = analysis.variant(&subject.workload, &subject.labels);
@@ -75,12 +73,10 @@ pub(super) fn nodes(run: &Run, analysis: &Analysis) -> Vec<Block> {
             table.rows.push(row);
         }
     }
-    if table.rows.is_empty() {
-        return Vec::new();
-    }
+    let Some(table) = table.block() else { return Vec::new() };
     let about =
         "Each node's median under the baseline, and each runtime's ratio to it on that node.";
-    vec![Block::Paragraph(about.into()), Block::Table(table)]
+    vec![Block::Paragraph(about.into()), table]
 }
 
 /// What each RuntimeClass declares, beside what an idle pod was seen to cost its node.
@@ -135,13 +131,9 @@ pub(super) fn overhead(run: &Run, analysis: &Analysis) -> Vec<Block> {
 }
 
 pub(super) fn engine(version: &str, cluster: &ClusterFacts) -> String {
-    let parts = [
-        Some(format!("Kubernetes {version}")),
-        cluster.context.as_ref().map(|context| format!("context {context}")),
-        Some(format!("namespace {}", cluster.namespace)),
-        Some(count(cluster.nodes.len(), "node")),
-    ];
-    parts.into_iter().flatten().join(", ")
+    let context = cluster.context.as_ref().map_or(String::new(), |it| format!(", context {it}"));
+    let nodes = count(cluster.nodes.len(), "node");
+    format!("Kubernetes {version}{context}, namespace {}, {nodes}", cluster.namespace)
 }
 
 pub(super) fn method(run: &Run) -> Option<String> {

@@ -10,9 +10,6 @@ use crate::report::{Block, Table, words};
 /// A row for the baseline and for each arm, metric by metric. The comparisons are of one variant
 /// of one workload, with those of a metric next to each other.
 pub fn comparison_blocks(comparisons: &[&Comparison], rules: &Statistics) -> Vec<Block> {
-    if comparisons.is_empty() {
-        return Vec::new();
-    }
     let interval = format!(">{} interval", words::confidence(rules));
     let mut table = Table::new(&[
         "Metric",
@@ -42,8 +39,8 @@ pub fn comparison_blocks(comparisons: &[&Comparison], rules: &Statistics) -> Vec
             String::new(),
             "baseline".to_owned(),
         ]);
-        table.rows.extend(arms.iter().map(|arm| {
-            vec![
+        for arm in arms {
+            table.rows.push(vec![
                 String::new(),
                 arm.runtime.clone(),
                 arm.n.to_string(),
@@ -53,8 +50,8 @@ pub fn comparison_blocks(comparisons: &[&Comparison], rules: &Statistics) -> Vec
                 words::effect(arm),
                 words::interval(arm),
                 format!("{}{}", verdict_with_outlook(arm), notes.marks(&arm.warnings)),
-            ]
-        }));
+            ]);
+        }
     }
     table.drop_empty_columns();
     notes.under(table)
@@ -89,13 +86,14 @@ impl Notes {
         if marks.is_empty() { marks } else { format!(" ({marks})") }
     }
 
+    /// The table with its notes, or nothing where it has no rows.
     pub fn under(self, table: Table) -> Vec<Block> {
-        std::iter::once(Block::Table(table)).chain(self.block()).collect()
+        table.block().into_iter().chain(self.block()).collect()
     }
 
     pub fn block(self) -> Option<Block> {
         let note = |(place, note)| format!("({}) {note}", letter(place));
-        (!self.0.is_empty()).then(|| Block::List(self.0.iter().enumerate().map(note).collect()))
+        Block::list(self.0.iter().enumerate().map(note))
     }
 }
 

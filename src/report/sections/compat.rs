@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::list;
 use crate::analysis::Analysis;
 use crate::analysis::compat::Finding;
 use crate::base::text::{count, sentence};
@@ -57,7 +56,7 @@ fn blocks(baseline: &str, findings: &[Finding], whole: bool) -> Vec<Block> {
         let own = findings.iter().filter(|it| it.runtime == *arm).collect_vec();
         tallies.push(format!("Under {arm}, {}.", tally(&own, baseline)));
     }
-    let mut blocks = list(tallies);
+    let mut blocks = Vec::from_iter(Block::list(tallies));
 
     let mut rows = findings.chunk_by(|a, b| a.check == b.check).collect_vec();
     rows.sort_by_key(|row| (!row.iter().any(|found| found.gap), works_everywhere(row)));
@@ -73,7 +72,7 @@ fn blocks(baseline: &str, findings: &[Finding], whole: bool) -> Vec<Block> {
     }
     if !troubled.is_empty() {
         blocks.push(Block::Heading("What was seen".to_owned()));
-        blocks.extend(list(troubled.iter().map(|row| seen(baseline, row, whole))));
+        blocks.extend(Block::list(troubled.iter().map(|row| seen(baseline, row, whole))));
     }
     blocks
 }

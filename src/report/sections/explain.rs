@@ -142,13 +142,10 @@ fn missing_calls(explanation: &Explanation) -> Vec<Block> {
 
 fn plot(number: usize, variant: &str, arms: &[Explanation]) -> Option<Block> {
     let bars = arms.iter().filter_map(bar).collect_vec();
-    (!bars.is_empty()).then(|| {
-        Block::Plot(Plot {
-            name: format!("causes-{number}"),
-            caption: format!("{variant}: the added time by cause. A negative part has no width."),
-            figure: Figure::Stacks { unit: Unit::Seconds, bars },
-        })
-    })
+    bars.first()?;
+    let caption = format!("{variant}: the added time by cause. A negative part has no width.");
+    let figure = Figure::Stacks { unit: Unit::Seconds, bars };
+    Some(Block::Plot(Plot { name: format!("causes-{number}"), caption, figure }))
 }
 
 fn bar(explanation: &Explanation) -> Option<Bar> {

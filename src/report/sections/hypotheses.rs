@@ -7,9 +7,6 @@ use crate::analysis::{Analysis, ArmJudgement, Judgement, Standing};
 use crate::report::{Block, Table};
 
 pub(super) fn blocks(analysis: &Analysis) -> Vec<Block> {
-    if analysis.hypotheses.is_empty() {
-        return Vec::new();
-    }
     let mut table = Table::new(&["Hypothesis", "Outcome", "Evidence"]);
     let mut notes = Notes::default();
     for hypothesis in &analysis.hypotheses {
@@ -35,21 +32,12 @@ fn evidence(hypothesis: &Judgement) -> String {
     let sentence = |arms: &[ArmJudgement]| {
         let names = arms.iter().map(|arm| &arm.runtime).join(", ");
         let ArmJudgement { outcome, evidence, .. } = &arms[0];
-        if *outcome == hypothesis.outcome {
-            format!("{names}: {evidence}.")
-        } else {
-            format!(
-                "{names}, for which it {}: {evidence}.",
-                match outcome {
-                    Standing::Undecided => "is undecided",
-                    decided => word(*decided),
-                }
-            )
+        match *outcome {
+            same if same == hypothesis.outcome => format!("{names}: {evidence}."),
+            Standing::Undecided => format!("{names}, for which it is undecided: {evidence}."),
+            decided => format!("{names}, for which it {}: {evidence}.", word(decided)),
         }
     };
-    hypothesis
-        .arms
-        .chunk_by(|a, b| (a.outcome, &a.evidence) == (b.outcome, &b.evidence))
-        .map(sentence)
-        .join(" ")
+    let alike = hypothesis.arms.chunk_by(|a, b| a.outcome == b.outcome && a.evidence == b.evidence);
+    alike.map(sentence).join(" ")
 }

@@ -2,16 +2,15 @@
 
 use itertools::Itertools;
 
-use super::list;
 use crate::analysis::Analysis;
 use crate::base::text::count;
 use crate::protocol::Workload;
 use crate::report::{Block, words};
 use crate::store::Run;
 
-pub(super) fn blocks(run: &Run, analysis: &Analysis) -> Vec<Block> {
+pub(super) fn blocks(run: &Run, analysis: &Analysis) -> Option<Block> {
     let workloads = run.manifest.measurable_workloads().filter(|it| it.looks.is_some());
-    list(workloads.filter_map(|workload| ending(run, analysis, workload)))
+    Block::list(workloads.filter_map(|workload| ending(run, analysis, workload)))
 }
 
 fn ending(run: &Run, analysis: &Analysis, workload: &Workload) -> Option<String> {

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::list;
 use crate::analysis::{Analysis, Failures, Unmeasured};
 use crate::base::text::{count, last_line};
 use crate::model::{Metric, NotMeasured};
@@ -15,15 +14,15 @@ const LINES: usize = 12;
 
 /// `in_full` gives the last lines of output, and otherwise only the very last.
 pub(super) fn failures(run: &Run, analysis: &Analysis, in_full: bool) -> Vec<Block> {
-    let mut blocks = list(run.events.iter().filter_map(|event| {
+    let given_up = run.events.iter().filter_map(|event| {
         let EventKind::GaveUp { workload, arm, labels, reason } = &event.kind else { return None };
         let variant = analysis.variant(workload, labels);
         Some(format!("{arm} was given up in {variant}: {}", words::sentence(reason)))
-    }));
+    });
+    let mut blocks = Vec::from_iter(Block::list(given_up));
     for failures in analysis.failures.iter().take(CAUSES) {
         blocks.push(Block::Paragraph(describe(analysis, failures)));
-        let lines = failures.output.trim_end().lines().rev().take(if in_full { LINES } else { 1 });
-        let tail = lines.collect_vec().into_iter().rev().join("\n");
+        let tail = failures.output.trim_end().lines().tail(LINES).join("\n");
         if !tail.is_empty() {
             blocks.push(Block::Output(if in_full { tail } else { last_line(&tail) }));
         }
@@ -57,13 +56,13 @@ pub(super) fn missing_arms(run: &Run) -> impl Iterator<Item = &str> {
     whole.filter_map(|entry| entry.runtime.as_deref()).unique()
 }
 
-pub(super) fn not_measured(run: &Run, analysis: &Analysis) -> Vec<Block> {
+pub(super) fn not_measured(run: &Run, analysis: &Analysis) -> Option<Block> {
     let entries = &run.manifest.not_measured;
     let alike = entries.chunk_by(|a, b| a.reason == b.reason && a.fix == b.fix);
     let by_reason = analysis.unmeasured.iter().sorted_by_key(|gap| (&gap.metric, &gap.reason));
     let by_reason: Vec<&Unmeasured> = by_reason.collect();
     let gaps = by_reason.chunk_by(|a, b| a.metric == b.metric && a.reason == b.reason);
-    list(alike.map(left_out).chain(gaps.take(CAUSES).map(missing_metric)))
+    Block::list(alike.map(left_out).chain(gaps.take(CAUSES).map(missing_metric)))
 }
 
 fn left_out(alike: &[NotMeasured]) -> String {

@@ -23,22 +23,13 @@ pub(super) fn blocks(run: &Run, analysis: &Analysis) -> Vec<Block> {
     )];
     for arms in shown.chunk_by(|a, b| a.workload == b.workload && a.labels == b.labels) {
         blocks.push(Block::Heading(analysis.variant(&arms[0].workload, &arms[0].labels)));
-        let tables = [processes(arms), parts(arms)];
-        blocks.extend(tables.into_iter().filter(|table| !table.rows.is_empty()).map(Block::Table));
+        blocks.extend([processes(arms), parts(arms)].into_iter().filter_map(Table::block));
     }
     blocks
 }
 
 fn size(bytes: Option<u64>) -> String {
     words::value(bytes.map(|bytes| bytes as f64), Unit::Bytes)
-}
-
-/// Adds an arm's rows, with its name in the first.
-fn add(table: &mut Table, runtime: &str, rows: Vec<Vec<String>>) {
-    for (place, mut row) in rows.into_iter().enumerate() {
-        row.insert(0, if place == 0 { runtime.to_owned() } else { String::new() });
-        table.rows.push(row);
-    }
 }
 
 /// Processes that differ only in pid and arguments, such as gVisor's stubs, share a row.
@@ -61,7 +52,7 @@ fn processes(arms: &[&TypicalMemory]) -> Table {
         let counted = attribution.processes.iter().filter(|process| process.counted).count();
         let (total, none) = (size(attribution.pss), String::new());
         rows.push(vec!["total".to_owned(), none.clone(), counted.to_string(), total, none]);
-        add(&mut table, runtime, rows);
+        table.add_group(&[runtime], rows);
     }
     table
 }
@@ -75,7 +66,7 @@ fn parts(arms: &[&TypicalMemory]) -> Table {
         rows.push(row("total", attribution.footprint, &attribution.incomplete.join("; ")));
         let apart = |p: &Part| row(&format!("left out: {}", p.name), Some(p.bytes), &p.reason);
         rows.extend(attribution.apart.iter().map(apart));
-        add(&mut table, runtime, rows);
+        table.add_group(&[runtime], rows);
     }
     table
 }

@@ -1,6 +1,6 @@
 //! The method, in words, from the protocol as it ran.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use crate::base::text::count;
 use crate::base::units::{Measure, Quantity, Unit};
@@ -56,26 +56,18 @@ const MEMORY: &str = "Memory. PSS is the plain sum over the container's processe
 
 fn design(protocol: &Protocol) -> String {
     let Protocol { limits, schedule, baseline, .. } = protocol;
-    let size = |bytes: bytesize::ByteSize| Quantity::bytes(bytes.0);
-    let given = words::list(
-        [
-            limits.cpus.map_or("no CPU limit".to_owned(), |cpus| format!("a CPU limit of {cpus}")),
-            limits
-                .memory
-                .map_or("no memory limit".to_owned(), |m| format!("{} of memory", size(m))),
-            match limits.swap.0 {
-                0 => "no swap".to_owned(),
-                _ => format!("{} of swap", size(limits.swap)),
-            },
-            match limits.network.as_str() {
-                "none" if protocol.has_peer() => "no network but that to its peer".to_owned(),
-                "none" => "no network".to_owned(),
-                mode => format!("the network {mode}"),
-            },
-        ]
-        .into_iter()
-        .chain(protocol.container.phrases()),
-    );
+    let cpus = limits.cpus.map_or("no CPU limit".into(), |cpus| format!("a CPU limit of {cpus}"));
+    let memory = match limits.memory {
+        Some(size) => format!("{} of memory", Quantity::bytes(size.0)),
+        None => "no memory limit".to_owned(),
+    };
+    let swap = words::swap(limits.swap.0);
+    let network = match limits.network.as_str() {
+        "none" if protocol.has_peer() => "no network but that to its peer".to_owned(),
+        "none" => "no network".to_owned(),
+        mode => format!("the network {mode}"),
+    };
+    let given = words::list(chain([cpus, memory, swap, network], protocol.container.phrases()));
     let cache = match schedule.page_cache {
         PageCache::Warm => "warm",
         PageCache::Cold => "cold, dropped before each sample",

@@ -34,10 +34,10 @@ pub fn document(run: &Run, analysis: &Analysis) -> Document {
     sections.extend(tuning::sections(run, analysis));
     sections.push(decision::section(run, analysis));
     sections.extend(replay::sections(run, analysis));
-    let summary = [summary::by_runtime(run, analysis), plots::overview(run, analysis)].concat();
+    let summary = summary::by_runtime(run, analysis).into_iter();
     sections.extend([
         Section::main("Findings", findings::blocks(run, analysis)),
-        Section::main("Summary", summary),
+        Section::main("Summary", summary.chain(plots::overview(run, analysis))),
         Section::main("Hypotheses", hypotheses::blocks(analysis)),
         Section::main("Rounds", looks::blocks(run, analysis)),
         Section::main("Warnings", warnings(analysis)),
@@ -57,7 +57,7 @@ pub fn document(run: &Run, analysis: &Analysis) -> Document {
         Section::main("Host", setting::blocks(run)),
         Section::main("Method", method::blocks(run)),
     ]);
-    titled(run, sections)
+    Document::new(&run.manifest.protocol.question, sections)
 }
 
 /// What a terminal shows: the main figures, and all that puts them in doubt.
@@ -81,22 +81,11 @@ pub fn brief(run: &Run, analysis: &Analysis) -> Document {
     ]);
     // Last, where it stays on the screen.
     sections.extend(tuning::sections(run, analysis));
-    titled(run, sections)
+    Document::new(&run.manifest.protocol.question, sections)
 }
 
-fn titled(run: &Run, mut sections: Vec<Section>) -> Document {
-    sections.retain(|section| !section.blocks.is_empty());
-    Document { title: run.manifest.protocol.question.clone(), sections }
-}
-
-fn warnings(analysis: &Analysis) -> Vec<Block> {
+fn warnings(analysis: &Analysis) -> Option<Block> {
     // The report opens with that one.
     let rest = analysis.warnings.iter().filter(|warning| warning.kind != WarningKind::Emulated);
-    list(rest.map(|warning| warning.message.clone()))
-}
-
-/// A list, or nothing where there are no items.
-fn list(items: impl IntoIterator<Item = String>) -> Vec<Block> {
-    let items: Vec<String> = items.into_iter().collect();
-    if items.is_empty() { Vec::new() } else { vec![Block::List(items)] }
+    Block::list(rest.map(|warning| warning.message.clone()))
 }

@@ -12,20 +12,21 @@ use crate::report::{Bar, Block, Estimate, Figure, Forest, Plot, Strip, words};
 use crate::store::Run;
 
 /// Under the summary: the forest plot.
-pub(super) fn overview(run: &Run, analysis: &Analysis) -> Vec<Block> {
+pub(super) fn overview(run: &Run, analysis: &Analysis) -> Option<Block> {
     let shown = super::summary::headline_groups(run, analysis).into_iter();
     let comparisons = shown.flat_map(|group| analysis.comparisons_of(&group.subject));
     let variant = |c: &Comparison| analysis.variant(&c.workload, &c.labels);
-    Vec::from_iter(forest(&comparisons.collect_vec(), variant, &run.manifest.protocol.statistics))
+    forest(&comparisons.collect_vec(), variant, &run.manifest.protocol.statistics)
 }
 
 /// Under a workload's tables: samples as points and in time order, phases, and memory.
 pub(super) fn workload(analysis: &Analysis, workload: &Workload) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for (number, groups) in (1..).zip(analysis.groups.chunk_by(same_variant)) {
+    let variants = analysis.groups.chunk_by(|a, b| a.subject.same_variant(&b.subject));
+    for (number, groups) in (1..).zip(variants) {
         let main = &groups[0];
         if main.subject.workload == workload.name {
-            let name = analysis.variant(&workload.name, &main.subject.labels);
+            let name = &analysis.variant(&workload.name, &main.subject.labels);
             let variant = Variant { number, name };
             blocks.extend(samples(&variant, main));
             blocks.extend(phases(&variant, groups));
@@ -36,18 +37,14 @@ pub(super) fn workload(analysis: &Analysis, workload: &Workload) -> Vec<Block> {
     blocks
 }
 
-fn same_variant(a: &Group, b: &Group) -> bool {
-    a.subject.same_variant(&b.subject)
-}
-
 /// What a few plots are about.
-pub struct Variant {
+pub struct Variant<'a> {
     /// Keeps the plots' files apart, whatever the workloads are called.
     pub number: usize,
-    pub name: String,
+    pub name: &'a str,
 }
 
-impl Variant {
+impl Variant<'_> {
     fn plot(&self, kind: &str, caption: &str, figure: Figure) -> Block {
         let parts = self.name.split(|c: char| !c.is_ascii_alphanumeric());
         let slug = parts.filter(|part| !part.is_empty()).join("-").to_lowercase();
@@ -126,7 +123,7 @@ pub fn samples(variant: &Variant, group: &Group) -> Vec<Block> {
     let x_title = if series.iter().all(Series::has_rounds) { "round" } else { "place in the file" };
     let points = Figure::Points { unit, rows: series.iter().map(strip).collect() };
     let series = series.iter().map(in_order).collect();
-    let timeline = Figure::Timeline { x_title: x_title.to_owned(), unit, series };
+    let timeline = Figure::Curves { x_title, unit, series, joined: false };
     let metric = Metric::title(&subject.metric);
     vec![
         variant.plot("samples", &format!("{metric}, each valid sample."), points),
@@ -180,7 +177,7 @@ fn footprint_over_time(variant: &Variant, main: &Group, analysis: &Analysis) -> 
     }
     series.first()?;
     let caption = "the footprint over time, in each runtime's middle sample by its peak.";
-    let figure = Figure::Curves { x_title: "seconds".to_owned(), unit: Unit::Bytes, series };
+    let figure = Figure::Curves { x_title: "seconds", unit: Unit::Bytes, series, joined: true };
     Some(variant.plot("footprint", caption, figure))
 }
 

@@ -43,54 +43,35 @@ fn known(parts: impl IntoIterator<Item = Option<String>>) -> String {
 }
 
 fn named(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
-    value
-        .map(|value| value.to_string())
-        .filter(|text| !text.is_empty())
-        .map(|v| format!("{name} {v}"))
+    let value = value?.to_string();
+    (!value.is_empty()).then(|| format!("{name} {value}"))
 }
 
 fn host(run: &Run) -> Table {
     let (host, engine) = (&run.manifest.host, &run.manifest.engine);
-    let machine = host.machine();
-    let swap = host.swap_bytes.map(|bytes| match bytes {
-        0 => "no swap".to_owned(),
-        bytes => format!("{} of swap", Quantity::bytes(bytes)),
-    });
+    let swap = host.swap_bytes.map(words::swap);
     let owner = if engine.private { "a private daemon" } else { "the system's daemon" };
     let images = run.manifest.images.iter().map(|(name, id)| named(name, Some(words::hash(id))));
+    let cpus = host.cpus.map(|cpus| count(cpus as usize, "CPU"));
+    let storage_driver = named("driver", Some(&engine.storage_driver));
+    let image_store = engine.image_store.map(|store| store.to_string());
+    let engine_words = match &engine.cluster {
+        Some(cluster) => super::cluster::engine(&engine.version, cluster),
+        None => known([
+            named("Docker", Some(&engine.version)),
+            named("API", Some(&engine.api_version)),
+            Some(owner.to_owned()),
+            (!engine.local).then(|| "its containers are not on this host".to_owned()),
+        ]),
+    };
     let facts = [
-        ("Machine", known([machine.map(str::to_owned), host.architecture.clone()])),
-        (
-            "CPU",
-            known([
-                host.cpu.clone(),
-                host.cpus.map(|cpus| count(cpus as usize, "CPU")),
-                named("governor", host.governor.as_ref()),
-            ]),
-        ),
+        ("Machine", known([host.machine().map(str::to_owned), host.architecture.clone()])),
+        ("CPU", known([host.cpu.clone(), cpus, named("governor", host.governor.as_ref())])),
         ("Memory", known([host.memory_bytes.map(|b| Quantity::bytes(b).to_string()), swap])),
         ("System", known([host.os.clone(), named("kernel", host.kernel.as_ref())])),
         ("Cgroups", known([host.cgroups.clone(), named("driver", Some(&engine.cgroup_driver))])),
-        (
-            "Storage",
-            known([
-                host.file_system.clone(),
-                named("driver", Some(&engine.storage_driver)),
-                engine.image_store.map(|store| store.to_string()),
-            ]),
-        ),
-        (
-            "Engine",
-            match &engine.cluster {
-                Some(cluster) => super::cluster::engine(&engine.version, cluster),
-                None => known([
-                    named("Docker", Some(&engine.version)),
-                    named("API", Some(&engine.api_version)),
-                    Some(owner.to_owned()),
-                    (!engine.local).then(|| "its containers are not on this host".to_owned()),
-                ]),
-            },
-        ),
+        ("Storage", known([host.file_system.clone(), storage_driver, image_store])),
+        ("Engine", engine_words),
         ("Images", known(images)),
         ("Conditions, median", conditions(run)),
     ];

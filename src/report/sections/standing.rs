@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::list;
 use crate::analysis::{Analysis, Rebased, emulation};
 use crate::base::text::{count, shorten};
 use crate::protocol::{Change, Entry, PageCache};
@@ -116,7 +115,7 @@ fn breaks(run: &Run) -> Option<String> {
     })
 }
 
-pub(super) fn amendments(run: &Run, with_changes: bool) -> Vec<Block> {
+pub(super) fn amendments(run: &Run, with_changes: bool) -> Option<Block> {
     let describe = |(number, entry): (usize, &Entry)| {
         let reason = words::sentence(entry.reason.as_deref().unwrap_or("no reason given"));
         let mut text = format!("Amendment {number}, {}: {reason}", words::time(entry.time));
@@ -128,7 +127,7 @@ pub(super) fn amendments(run: &Run, with_changes: bool) -> Vec<Block> {
         }
         text
     };
-    list(run.manifest.registration.entries.iter().enumerate().skip(1).map(describe))
+    Block::list(run.manifest.registration.entries.iter().enumerate().skip(1).map(describe))
 }
 
 fn change(Change { field, old, new }: &Change) -> String {

@@ -50,20 +50,18 @@ pub(super) fn by_runtime(run: &Run, analysis: &Analysis) -> Vec<Block> {
     let manifest = &run.manifest;
     let protocol = &manifest.protocol;
     let groups = headline_groups(run, analysis);
-    let titles: Vec<String> =
-        groups.iter().map(|group| format!(">{}", title(analysis, &group.subject))).collect();
-    let titles = ["Runtime", "Isolation"].into_iter().chain(titles.iter().map(String::as_str));
-    let mut table = Table::new(&titles.collect::<Vec<_>>());
+    let mut table = Table::new(&["Runtime", "Isolation"]);
+    for group in &groups {
+        table.add_column(&format!(">{}", title(analysis, &group.subject)));
+    }
     let mut notes = Notes::default();
     for arm in manifest.arms.iter().sorted_by_key(|arm| arm.name != protocol.baseline) {
         let mut row = vec![arm.name.clone(), setting::isolation(protocol, arm)];
         for Group { subject, series } in &groups {
+            let is_left_out = manifest.leaves_out(&arm.name, &subject.workload);
             row.push(match analysis.comparisons_of(subject).find(|c| c.runtime == arm.name) {
                 Some(comparison) => cell(comparison) + &notes.marks(&comparison.warnings),
-                None if manifest.leaves_out(&arm.name, &subject.workload) => {
-                    "not measured".to_owned()
-                }
-                None if arm.name == protocol.baseline => {
+                None if arm.name == protocol.baseline && !is_left_out => {
                     words::value(series[0].median(), subject.unit)
                 }
                 None => "not measured".to_owned(),
@@ -154,25 +152,21 @@ fn results(run: &Run, analysis: &Analysis, groups: &[&Group], notes: &mut Notes)
             String::new(),
             if is_left_out { "not measured" } else { "baseline" }.to_owned(),
         ]];
-        rows.extend(analysis.comparisons_of(subject).map(|arm| {
-            vec![
+        for arm in analysis.comparisons_of(subject) {
+            rows.push(vec![
                 arm.runtime.clone(),
                 n(arm.n, arm.failed),
                 words::value(arm.median, arm.unit),
                 words::effect(arm),
                 words::interval(arm),
                 verdict_with_outlook(arm) + &notes.marks(&arm.warnings),
-            ]
-        }));
+            ]);
+        }
         // The workload's name takes the first row, and what narrows it the second.
         let labels = words::labels(&analysis.telling_labels(&subject.workload, &subject.labels));
         let detail = [labels, Metric::title(&subject.metric)];
         let detail = detail.iter().filter(|part| !part.is_empty()).join(", ");
-        let mut names = [subject.workload.clone(), format!("  {detail}")].into_iter();
-        for mut row in rows {
-            row.insert(0, names.next().unwrap_or_default());
-            table.rows.push(row);
-        }
+        table.add_group(&[&subject.workload, &format!("  {detail}")], rows);
     }
     table
 }

@@ -52,7 +52,10 @@ fn screening(tuning: &Tuning) -> Vec<Block> {
          not quote their ratios. No other figure in this report comes from them.",
         tuning.start
     );
-    [vec![Block::Table(table), Block::Paragraph(caveat)], super::list(reasons)].concat()
+    [Block::Table(table), Block::Paragraph(caveat)]
+        .into_iter()
+        .chain(Block::list(reasons))
+        .collect()
 }
 
 /// Each setting of a combination is also listed alone, with what it changes.
@@ -134,9 +137,6 @@ fn doubts(tuning: &Tuning, found: &Confirmation, analysis: &Analysis) -> Vec<Str
 }
 
 fn by_variant(found: &Confirmation, analysis: &Analysis, rules: &Statistics) -> Vec<Block> {
-    if found.variants.is_empty() {
-        return Vec::new();
-    }
     let interval = format!(">{} interval", words::confidence(rules));
     let effect = words::effect_title(&found.variants);
     let mut table = Table::new(&["Workload", ">Before", ">After", effect, &interval, "Verdict"]);

@@ -41,14 +41,13 @@ fn blocks(run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {
 fn introduction(run: &Run, analysis: &Analysis, workload: &Workload) -> String {
     let mut sentences = Vec::from_iter(workload.description.as_deref().map(words::sentence));
     sentences.extend(workload.kind.describe().introduction);
-    let mut same = analysis.groups_of(&workload.name).next().map(|g| g.subject.labels.clone());
-    if let Some(same) = &mut same {
-        let varying = analysis.telling_labels(&workload.name, same);
-        same.retain(|key, _| !varying.contains_key(key));
-    }
     let rounds = run.stopped_after(&workload.name).unwrap_or(workload.rounds);
     let mut facts = vec![count(rounds as usize, "round")];
-    facts.extend(same.iter().flatten().map(|(key, value)| format!("{key}: {value}")));
+    if let Some(group) = analysis.groups_of(&workload.name).next() {
+        let varying = analysis.telling_labels(&workload.name, &group.subject.labels);
+        let same = group.subject.labels.iter().filter(|(key, _)| !varying.contains_key(*key));
+        facts.extend(same.map(|(key, value)| format!("{key}: {value}")));
+    }
     sentences.push(format!("{}.", facts.join("; ")));
     if analysis.groups_of(&workload.name).any(|group| group.subject.metric == Metric::Throughput) {
         sentences.push("Throughput is work finished per hour: a ratio below 1 is slower.".into());

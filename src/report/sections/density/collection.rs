@@ -40,17 +40,11 @@ pub(super) fn blocks(
 ) -> Vec<Block> {
     let mut blocks = Vec::new();
     for collection in &findings.collections {
-        blocks.push(Block::Heading(format!(
-            "{}, {} running",
-            collection.runtime, collection.sandboxes
-        )));
-        blocks.extend(
-            collection
-                .modes
-                .iter()
-                .flat_map(|mode| warnings(mode, settings, rules))
-                .map(Block::Warning),
-        );
+        let Collection { runtime, sandboxes, modes, .. } = collection;
+        blocks.push(Block::Heading(format!("{runtime}, {sandboxes} running")));
+        for mode in modes {
+            blocks.extend(warnings(mode, settings, rules).into_iter().map(Block::Warning));
+        }
         let mut notes = Notes::default();
         blocks.push(Block::List(conclusions(collection, &mut notes)));
         blocks.extend(notes.block());
@@ -78,23 +72,17 @@ pub(super) fn blocks(
 }
 
 fn table(collection: &Collection) -> Table {
-    let titles: Vec<_> =
-        collection.modes.iter().map(|mode| format!(">{}", mode.collector.name())).collect();
-    let titles: Vec<_> =
-        ["Collector"].into_iter().chain(titles.iter().map(String::as_str)).collect();
-    let mut table = Table::new(&titles);
-    let mut row = |title: &str, cell: &dyn Fn(&Mode) -> String| {
-        table.rows.push(
-            [title.to_owned()].into_iter().chain(collection.modes.iter().map(cell)).collect(),
-        );
-    };
-    row("windows", &|mode| mode.windows.to_string());
-    for (metric, title) in ROWS {
-        row(title, &|mode| {
-            mode.figures.get(metric.name()).map_or(words::MISSING.to_owned(), Quantity::to_string)
-        });
+    let mut table = Table::new(&["Collector", "windows"]);
+    ROWS.iter().for_each(|(_, title)| table.add_column(title));
+    for mode in &collection.modes {
+        let mut row = vec![mode.collector.name().to_owned(), mode.windows.to_string()];
+        for (metric, _) in ROWS {
+            let figure = mode.figures.get(metric.name());
+            row.push(figure.map_or(words::MISSING.to_owned(), Quantity::to_string));
+        }
+        table.rows.push(row);
     }
-    table
+    table.turned()
 }
 
 fn conclusions(collection: &Collection, notes: &mut Notes) -> Vec<String> {
@@ -156,12 +144,10 @@ fn warnings(mode: &Mode, settings: &protocol::Collection, rules: &Statistics) ->
         ));
     }
     if let Some(missed) = mode.value(DensityMetric::Missed).filter(|missed| *missed > 0.0) {
-        let first = mode
-            .first_error
-            .as_ref()
-            .map_or(String::new(), |error| format!(" The first error: {error}."));
+        let first = mode.first_error.as_ref().map(|error| format!(" The first error: {error}."));
         warnings.push(format!(
-            "{name} missed {missed} calls, so its CPU understates the cost of making all.{first}"
+            "{name} missed {missed} calls, so its CPU understates the cost of making all.{}",
+            first.unwrap_or_default()
         ));
     }
     if mode.saturated {

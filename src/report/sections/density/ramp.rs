@@ -2,7 +2,7 @@
 
 use super::bounded;
 use crate::analysis::density::{Bounded, Capacity, Findings, Ramp, RampStep, Resource};
-use crate::base::units::Unit;
+use crate::base::units::Unit::{self, Bytes, Cores, Count, Fraction, Seconds};
 use crate::protocol::Statistics;
 use crate::report::{Block, Figure, Plot, Table, words};
 
@@ -31,8 +31,8 @@ pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
         table.rows.push(vec![
             name,
             ramp.sandboxes.to_string(),
-            cost(ramp.marginal_memory, Unit::Bytes),
-            cost(ramp.marginal_cpu, Unit::Cores),
+            cost(ramp.marginal_memory, Bytes),
+            cost(ramp.marginal_cpu, Cores),
             ramp.runs_out.map_or("not known".to_owned(), capacity),
         ]);
     }
@@ -43,7 +43,7 @@ pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
         words::confidence(rules)
     );
     let mut blocks = vec![Block::Table(table)];
-    blocks.extend((!stops.is_empty()).then_some(Block::List(stops)));
+    blocks.extend(Block::list(stops));
     blocks.push(Block::Paragraph(method));
     blocks.extend(bursts(findings));
     blocks
@@ -91,15 +91,14 @@ fn bursts(findings: &Findings) -> Vec<Block> {
                 name,
                 burst.size.to_string(),
                 burst.sandboxes.to_string(),
-                words::value(burst.start_p50, Unit::Seconds),
-                words::value(burst.start_p95, Unit::Seconds),
-                words::value(burst.failures, Unit::Count),
+                words::value(burst.start_p50, Seconds),
+                words::value(burst.start_p95, Seconds),
+                words::value(burst.failures, Count),
             ]),
         }
     }
-    let mut blocks = Vec::new();
-    blocks.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
-    blocks.extend((!refusals.is_empty()).then_some(Block::List(refusals)));
+    let mut blocks = Vec::from_iter(table.block());
+    blocks.extend(Block::list(refusals));
     if !blocks.is_empty() {
         blocks.insert(0, Block::Heading("A burst of starts".to_owned()));
     }
@@ -107,30 +106,17 @@ fn bursts(findings: &Findings) -> Vec<Block> {
 }
 
 pub(super) fn steps(findings: &Findings) -> Vec<Block> {
-    type Curve = (&'static str, &'static str, Unit, fn(&RampStep) -> Option<f64>);
-    let curves: [Curve; 3] = [
-        ("memory", "The fall in the host's MemAvailable.", Unit::Bytes, |step| {
-            Some(step.memory_fall)
-        }),
-        ("cpu", "The host's CPU while every sandbox sleeps.", Unit::Fraction, |step| {
-            Some(step.node_cpu)
-        }),
-        ("start", "The median time to create and start one more.", Unit::Seconds, |step| {
-            step.start_p50
-        }),
-    ];
-    let mut blocks = Vec::new();
-    for (name, caption, unit, value) in curves {
+    let plot = |name: &str, caption: &str, unit, value: fn(&RampStep) -> Option<f64>| {
         let mut series = Vec::new();
         for ramp in &findings.ramps {
             let points =
                 ramp.steps.iter().filter_map(|step| Some((step.sandboxes.into(), value(step)?)));
             series.push((title(findings, ramp), points.collect()));
         }
-        let figure = Figure::Curves { x_title: "idle sandboxes".to_owned(), unit, series };
+        let figure = Figure::Curves { x_title: "idle sandboxes", unit, series, joined: true };
         let name = format!("{}-{name}", findings.workload);
-        blocks.push(Block::Plot(Plot { name, caption: caption.to_owned(), figure }));
-    }
+        Block::Plot(Plot { name, caption: caption.to_owned(), figure })
+    };
     let mut table = Table::new(&[
         "Runtime",
         ">Sandboxes",
@@ -140,22 +126,24 @@ pub(super) fn steps(findings: &Findings) -> Vec<Block> {
         ">Idle node CPU",
         ">Tasks",
     ]);
+    let start = |time: Option<f64>| time.map_or(String::new(), |it| Seconds.of(it).to_string());
     for ramp in &findings.ramps {
-        table.rows.extend(ramp.steps.iter().map(|step| {
-            let start = |seconds: Option<f64>| {
-                seconds.map_or(String::new(), |s| Unit::Seconds.of(s).to_string())
-            };
-            vec![
+        for step in &ramp.steps {
+            table.rows.push(vec![
                 if step.sandboxes == 0 { title(findings, ramp) } else { String::new() },
                 step.sandboxes.to_string(),
                 start(step.start_p50),
                 start(step.start_p95),
-                Unit::Bytes.of(step.memory_fall).to_string(),
-                Unit::Fraction.of(step.node_cpu).to_string(),
+                Bytes.of(step.memory_fall).to_string(),
+                Fraction.of(step.node_cpu).to_string(),
                 format!("{:.0}", step.tasks),
-            ]
-        }));
+            ]);
+        }
     }
-    blocks.push(Block::Table(table));
-    blocks
+    vec![
+        plot("memory", "The fall in the host's MemAvailable.", Bytes, |it| Some(it.memory_fall)),
+        plot("cpu", "The host's CPU while every sandbox sleeps.", Fraction, |it| Some(it.node_cpu)),
+        plot("start", "The median time to create and start one more.", Seconds, |it| it.start_p50),
+        Block::Table(table),
+    ]
 }

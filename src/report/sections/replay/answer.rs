@@ -206,9 +206,7 @@ fn start_up(run: &Run, ways: &[Findings]) -> Vec<Block> {
             ]);
         }
     }
-    if table.rows.is_empty() {
-        return Vec::new();
-    }
+    let Some(table) = table.block() else { return Vec::new() };
     vec![
         Block::Heading("When start-up stops mattering (derived)".to_owned()),
         Block::Paragraph(format!(
@@ -216,6 +214,6 @@ fn start_up(run: &Run, ways: &[Findings]) -> Vec<Block> {
              {share} of the total. It is derived from the fixed cost and this trace's mean step, \
              not measured. With a container per command, more commands never lower that share."
         )),
-        Block::Table(table),
+        table,
     ]
 }

@@ -15,7 +15,7 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
     let traces =
         analysis.replay.chunk_by(|a, b| (&a.workload, &a.trace) == (&b.workload, &b.trace));
     let section = |ways: &[Findings]| {
-        let mut blocks = warnings(ways);
+        let mut blocks = by_way(ways, warnings).map(Block::Warning).collect_vec();
         blocks.extend(answer::blocks(run, analysis, ways));
         blocks.extend(trust::blocks(run, ways));
         Section::main(format!("What isolation costs {}", ways[0].trace), blocks)
@@ -24,10 +24,8 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
 }
 
 /// Those on the replay as a whole. A comparison's own stand beside its verdict.
-fn warnings(ways: &[Findings]) -> Vec<Block> {
-    let each =
-        by_way(ways, |way| way.warnings.iter().map(|warning| warning.message.clone()).collect());
-    each.into_iter().map(|(message, only)| Block::Warning(message + &only)).collect()
+fn warnings(way: &Findings) -> Vec<String> {
+    way.warnings.iter().map(|warning| warning.message.clone()).collect()
 }
 
 /// The way of running, with whatever else tells it from the others.
@@ -39,22 +37,24 @@ fn way_name(way: &Findings, ways: &[Findings]) -> String {
     words::labels(&labels)
 }
 
-/// Each distinct item once, with a sentence that names its ways unless it holds for them all.
-fn by_way<T: PartialEq>(ways: &[Findings], of: impl Fn(&Findings) -> Vec<T>) -> Vec<(T, String)> {
-    let mut found: Vec<(T, Vec<String>)> = Vec::new();
+/// Each distinct sentence once, with another that names its ways unless it holds for them all.
+fn by_way(
+    ways: &[Findings],
+    of: impl Fn(&Findings) -> Vec<String>,
+) -> impl Iterator<Item = String> {
+    let mut found: Vec<(String, Vec<String>)> = Vec::new();
     for way in ways {
-        for item in of(way) {
-            match found.iter_mut().find(|(known, _)| *known == item) {
+        for sentence in of(way) {
+            match found.iter_mut().find(|(known, _)| *known == sentence) {
                 Some((_, names)) => names.push(way_name(way, ways)),
-                None => found.push((item, vec![way_name(way, ways)])),
+                None => found.push((sentence, vec![way_name(way, ways)])),
             }
         }
     }
-    let only = |names: Vec<String>| match names.len() == ways.len() {
-        true => String::new(),
-        false => format!(" (With {}.)", words::list(names.iter().unique())),
-    };
-    found.into_iter().map(|(item, names)| (item, only(names))).collect()
+    found.into_iter().map(|(sentence, names)| match names.len() == ways.len() {
+        true => sentence,
+        false => format!("{sentence} (With {}.)", words::list(names.iter().unique())),
+    })
 }
 
 #[cfg(test)]

@@ -15,34 +15,18 @@ const STEPS_LISTED: usize = 10;
 
 pub fn blocks(run: &Run, ways: &[Findings]) -> Vec<Block> {
     let baseline = &run.manifest.protocol.baseline;
-    let sentences = |of: &dyn Fn(&Findings) -> Vec<String>| {
-        by_way(ways, of).into_iter().map(|(sentence, only)| sentence + &only)
-    };
     let mut blocks = vec![Block::Heading("Fidelity".to_owned())];
-    blocks.extend(sentences(&|way| vec![fidelity(baseline, &way.fidelity)]).map(Block::Paragraph));
+    blocks
+        .extend(by_way(ways, |way| vec![fidelity(baseline, &way.fidelity)]).map(Block::Paragraph));
     blocks.extend(mismatches(baseline, ways));
 
     blocks.push(Block::Heading("Compatibility".to_owned()));
-    let unseen = sentences(&|way| {
-        let arms = way.costs.iter().filter(|cost| cost.n == 0).map(|cost| &cost.runtime);
-        arms.map(|arm| format!("{arm} has no valid sample, so nothing is known about it."))
-            .collect()
-    });
-    blocks.extend(unseen.map(Block::Warning));
+    blocks.extend(by_way(ways, unseen).map(Block::Warning));
     blocks.extend(incompatible(baseline, ways));
     blocks.extend(different_output(baseline, ways));
-    let flaky: Vec<String> = sentences(&|way| {
-        let listed = way.agreement.flaky.iter().take(STEPS_LISTED).map(|flaky| {
-            let codes =
-                words::list(flaky.endings.iter().map(|it| ending(it.exit_code, &it.failed_parts)));
-            format!("{} is flaky: under {baseline} itself it gave {codes}.", named(&flaky.step))
-        });
-        listed.collect()
-    })
-    .collect();
-    blocks.extend((!flaky.is_empty()).then_some(Block::List(flaky)));
-    blocks.extend(sentences(&unwatched).map(Block::Warning));
-    blocks.extend(sentences(&|way| vec![left_out(baseline, way)]).map(Block::Paragraph));
+    blocks.extend(Block::list(by_way(ways, |way| flaky(baseline, way))));
+    blocks.extend(by_way(ways, unwatched).map(Block::Warning));
+    blocks.extend(by_way(ways, |way| vec![left_out(baseline, way)]).map(Block::Paragraph));
     blocks
 }
 
@@ -92,7 +76,7 @@ fn mismatches(baseline: &str, ways: &[Findings]) -> Vec<Block> {
         ]);
     }
     table.drop_empty_columns();
-    (!all.is_empty()).then_some(Block::Table(table)).into_iter().chain(more(all.len())).collect()
+    table.block().into_iter().chain(more(all.len())).collect()
 }
 
 fn incompatible(baseline: &str, ways: &[Findings]) -> Vec<Block> {
@@ -148,6 +132,20 @@ fn last_lines(arm: &str, output: &str) -> Vec<Block> {
         return vec![Block::Paragraph(format!("Under {arm} it printed nothing."))];
     }
     vec![Block::Paragraph(format!("Under {arm}:")), Block::Output(tail(output, OUTPUT_LINES))]
+}
+
+fn unseen(way: &Findings) -> Vec<String> {
+    let arms = way.costs.iter().filter(|cost| cost.n == 0).map(|cost| &cost.runtime);
+    arms.map(|arm| format!("{arm} has no valid sample, so nothing is known about it.")).collect()
+}
+
+fn flaky(baseline: &str, way: &Findings) -> Vec<String> {
+    let listed = way.agreement.flaky.iter().take(STEPS_LISTED).map(|flaky| {
+        let codes = flaky.endings.iter().map(|it| ending(it.exit_code, &it.failed_parts));
+        let (step, codes) = (named(&flaky.step), words::list(codes));
+        format!("{step} is flaky: under {baseline} itself it gave {codes}.")
+    });
+    listed.collect()
 }
 
 fn unwatched(way: &Findings) -> Vec<String> {
