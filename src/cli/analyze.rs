@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 
-use super::output;
+use super::{busy, output};
 use crate::dataset::{Dataset, Options};
 use crate::protocol::{Margins, Protocol, Source};
 use crate::report::{Format, dataset};
@@ -32,6 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    busy::with("reading the table and resampling for the intervals");
     let own = args.protocol.as_deref().map(Source::file);
     output::spare(own.iter().chain([&args.file]), args.output.as_deref())?;
     let mut protocol = match own {

@@ -1,7 +1,7 @@
 //! Says what `bench` is doing, once it has taken long enough for someone to wonder.
 
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::output;
@@ -15,7 +15,7 @@ static WATCHER: Mutex<Option<Sender<&'static str>>> = Mutex::new(None);
 
 /// `doing` reads like "reading the run". It holds until the next, a result or `end`.
 pub fn with(doing: &'static str) {
-    let mut watcher = watcher();
+    let mut watcher = lock(&WATCHER);
     let sender = watcher.get_or_insert_with(|| {
         let (sender, receiver) = mpsc::channel();
         // Without the thread the work is merely silent.
@@ -26,11 +26,7 @@ pub fn with(doing: &'static str) {
 }
 
 pub fn end() {
-    watcher().take();
-}
-
-fn watcher() -> MutexGuard<'static, Option<Sender<&'static str>>> {
-    lock(&WATCHER)
+    lock(&WATCHER).take();
 }
 
 fn watch(receiver: &Receiver<&str>, first: Duration, mut say: impl FnMut(&str)) {

@@ -7,7 +7,8 @@ use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::{WrongUsage, busy, output};
+use super::output::{self, TextFormat};
+use super::{WrongUsage, busy};
 use crate::analysis::analyse;
 use crate::analysis::capacity::{NodeSize, capacity};
 use crate::measure::way_parser;
@@ -49,17 +50,10 @@ pub struct Args {
     way: Option<Way>,
     /// The kind of report
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: TextFormat,
     /// Write to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Markdown,
-    Json,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -80,9 +74,11 @@ pub fn run(args: Args) -> Result<()> {
     };
     let capacity = capacity(&run, &analyse(&run), node, args.way, &args.mix)?;
     let text = match args.format {
-        Format::Table => terminal::render(&report::capacity::document(&run, &capacity)),
-        Format::Markdown => markdown::render(&report::capacity::document(&run, &capacity), None),
-        Format::Json => report::capacity::json(&run, &capacity)?,
+        TextFormat::Table => terminal::render(&report::capacity::document(&run, &capacity)),
+        TextFormat::Markdown => {
+            markdown::render(&report::capacity::document(&run, &capacity), None)
+        }
+        TextFormat::Json => report::capacity::json(&run, &capacity)?,
     };
     output::result(text, args.output.as_deref())
 }

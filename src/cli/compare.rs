@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{GateTripped, WrongUsage, output};
+use super::output::{self, TextFormat};
+use super::{GateTripped, WrongUsage, busy};
 use crate::analysis::change::{Change, Gate, changes};
 use crate::analysis::{Subject, compat, differences};
 use crate::model::Metric;
@@ -40,17 +41,10 @@ pub struct Args {
     metrics: Vec<String>,
     /// The kind of report
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: TextFormat,
     /// Write to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Markdown,
-    Json,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -60,6 +54,7 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    busy::with("reading the runs and resampling for the intervals");
     let records = Folder::records(&args.old).chain(Folder::records(&args.new));
     output::spare(records, args.output.as_deref())?;
     let (mut old, mut new) = (Run::open(&args.old)?, Run::open(&args.new)?);
@@ -76,9 +71,9 @@ pub fn run(args: Args) -> Result<()> {
     let Args { fail_on: gate, tolerance, .. } = args;
     let report = Report { old: &old, new: &new, changes, checks, differences, gate, tolerance };
     let text = match args.format {
-        Format::Table => terminal::render(&report.document()),
-        Format::Markdown => markdown::render(&report.document(), None),
-        Format::Json => report.json()?,
+        TextFormat::Table => terminal::render(&report.document()),
+        TextFormat::Markdown => markdown::render(&report.document(), None),
+        TextFormat::Json => report.json()?,
     };
     output::result(text, args.output.as_deref())?;
     match report.trips().as_slice() {

@@ -49,17 +49,14 @@ pub fn run(args: Args) -> Result<()> {
     let subject = Subject { protocol: &protocol, root: &source.root, arms: &arms, run: &id };
     let testbed = args.engine.probe(&subject, args.privileges, &state, &Display::new())?;
 
-    let sections = vec![
-        Section::main("Host", host(&testbed)),
-        Section::main("Runtimes", runtimes(&testbed)),
-        Section::main("Not measured", not_measured(&testbed)),
+    let not_measured = testbed.not_measured.iter().map(|not| Block::Paragraph(not.to_string()));
+    let sections = [
+        Section::main("Host", Block::list(host(&testbed))),
+        Section::main("Runtimes", runtimes(&testbed).block()),
+        Section::main("Not measured", not_measured),
         Section::main("Warnings", warnings(&testbed, &protocol)?),
     ];
-    let sections = sections.into_iter().filter(|section| !section.blocks.is_empty()).collect();
-    output::result(
-        terminal::render(&Document { title: "What can be measured here".into(), sections }),
-        None,
-    )?;
+    output::result(terminal::render(&Document::new("What can be measured here", sections)), None)?;
 
     ensure!(!testbed.arms.is_empty(), "no runtime can be measured");
     ensure!(
@@ -70,18 +67,12 @@ pub fn run(args: Args) -> Result<()> {
         if let Some((reason, fix)) = testbed.backend.node().cannot_read_memory() {
             anyhow::bail!("--verify-memory: {reason}; {fix}");
         }
-        verify_memory::run(
-            &*testbed.backend,
-            &protocol.limits,
-            &testbed.arms,
-            &testbed.probe_image,
-            &id,
-        )?;
+        verify_memory::run(&testbed, &protocol.limits, &id)?;
     }
     Ok(())
 }
 
-fn host(testbed: &Testbed) -> Vec<Block> {
+fn host(testbed: &Testbed) -> Vec<String> {
     let (host, engine) = (&testbed.host, testbed.backend.facts());
     let line = |parts: Vec<Option<String>>| parts.into_iter().flatten().join(", ");
     let machine = line(vec![
@@ -105,22 +96,19 @@ fn host(testbed: &Testbed) -> Vec<Block> {
             cluster.restricted.then(|| "restricted pods".into()),
             (cluster.network_closed == Some(true)).then(|| "NetworkPolicy enforced".into()),
         ]);
-        return vec![Block::List(vec![machine, system, kubernetes, format!("Nodes: {nodes}")])];
+        return vec![machine, system, kubernetes, format!("Nodes: {nodes}")];
     }
+    let owner = if engine.private { "A private" } else { "Your" };
     let docker = line(vec![
-        Some(format!(
-            "{} Docker {}",
-            if engine.private { "A private" } else { "Your" },
-            engine.version
-        )),
+        Some(format!("{owner} Docker {}", engine.version)),
         engine.image_store.map(|store| store.to_string()),
         Some(engine.storage_driver.clone()),
         host.file_system.as_ref().map(|name| format!("on {name}")),
     ]);
-    vec![Block::List(vec![machine, system, docker])]
+    vec![machine, system, docker]
 }
 
-fn runtimes(testbed: &Testbed) -> Vec<Block> {
+fn runtimes(testbed: &Testbed) -> Table {
     let mut table = Table::new(&["Arm", "Version", "Identified by", ">nproc", ">Guest memory"]);
     let known = |value: Option<String>| value.unwrap_or_else(|| words::MISSING.into());
     for arm in &testbed.arms {
@@ -133,16 +121,12 @@ fn runtimes(testbed: &Testbed) -> Vec<Block> {
             known(arm.guest.memory_bytes.map(|bytes| Quantity::bytes(bytes).to_string())),
         ]);
     }
-    if table.rows.is_empty() { Vec::new() } else { vec![Block::Table(table)] }
-}
-
-fn not_measured(testbed: &Testbed) -> Vec<Block> {
-    testbed.not_measured.iter().map(|not| Block::Paragraph(not.to_string())).collect()
+    table
 }
 
 fn warnings(testbed: &Testbed, protocol: &Protocol) -> Result<Vec<Block>> {
     let mut conditions = Vec::new();
-    let mut messages = Vec::new();
+    let Testbed { host, arms, .. } = testbed;
     let node = testbed.backend.node();
     if node.settle(&testbed.probes, protocol.schedule.settle_timeout)?.is_some() {
         for _ in 0..LOOKS {
@@ -153,28 +137,20 @@ fn warnings(testbed: &Testbed, protocol: &Protocol) -> Result<Vec<Block>> {
     }
     let today = jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date();
     let conditions = conditions.iter().collect_vec();
-    let found = analysis::host_warnings(
-        &testbed.host,
-        &conditions,
-        &testbed.arms,
-        today,
-        &protocol.warnings,
-    );
+    let mut found = analysis::host_warnings(host, &conditions, arms, today, &protocol.warnings);
     // `unequal_arms` says that too.
-    let found = found.into_iter().filter(|warning| warning.kind != WarningKind::UnequalCpus);
-    messages.extend(found.map(|warning| warning.message));
-    messages
-        .extend(analysis::unequal_arms(&testbed.arms, protocol).into_iter().map(|it| it.message));
-    messages.extend(analysis::broken_netstack(&testbed.host, &testbed.arms));
+    found.retain(|warning| warning.kind != WarningKind::UnequalCpus);
+    found.extend(analysis::unequal_arms(arms, protocol));
+    let mut messages = found.into_iter().map(|warning| warning.message).collect_vec();
+    messages.extend(analysis::broken_netstack(host, arms));
     let cluster = testbed.backend.facts().cluster.as_ref();
     messages.extend(cluster.and_then(analysis::open_network).map(|warning| warning.message));
     let unwatched = node.disks().unwatched();
     messages.extend(unwatched.map(|reason| format!("limits.disk is not enforced: {reason}")));
-    for arm in &testbed.arms {
-        let uncounted = testbed.cpu(&arm.name, protocol).read().err();
-        messages.extend(
-            uncounted.map(|reason| format!("cpu_time is not measured for {}: {reason}", arm.name)),
-        );
+    for arm in arms {
+        if let Err(reason) = testbed.cpu(&arm.name, protocol).read() {
+            messages.push(format!("cpu_time is not measured for {}: {reason}", arm.name));
+        }
     }
     Ok(messages.into_iter().map(Block::Warning).collect())
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::privileges::PrivilegesArg;
 use super::progress::Display;
+use super::target::Subject;
 use super::{WrongUsage, output};
 use crate::backend::State;
 use crate::backend::docker::{Choice, Docker, Session};
@@ -31,16 +32,8 @@ impl EngineArg {
 
     /// `open`, with every arm probed. `auto` tries again on a private engine if a runtime fails as
     /// the user's has it registered: Debian's gVisor does, without `--network=none`.
-    pub fn probe(
-        self,
-        protocol: &Protocol,
-        arms: &[Arm],
-        privileges: PrivilegesArg,
-        state: &State,
-        run: &str,
-        display: &Display,
-    ) -> Result<Testbed> {
-        privileges.check(arms)?;
+    pub fn probe(self, subject: &Subject, state: &State, display: &Display) -> Result<Testbed> {
+        let Subject { protocol, arms, run, .. } = *subject;
         let deadline = protocol.schedule.engine_timeout;
         let session = Arc::new(self.open(arms, state, deadline)?);
         let testbed = Testbed::probe(session.clone(), protocol, arms, run, display)?;

@@ -1,11 +1,12 @@
 //! `bench images`: building ahead of a run, and seeing what is cached.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::WrongUsage;
 use super::engine::EngineArg;
+use super::output::{self, ListFormat};
 use super::source::SourceArg;
-use super::{WrongUsage, output};
 use crate::backend::State;
 use crate::backend::docker::Docker;
 use crate::backend::docker::image::{self, Listed};
@@ -14,14 +15,8 @@ use crate::base::units::Quantity;
 use crate::protocol::Source;
 use crate::report::{Block, Document, Section, Table, terminal};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Build a protocol's images, as a run would, and print their ids
     Build {
         /// Names from the protocol's [images] [default: all]
@@ -31,23 +26,16 @@ enum Command {
     },
     /// List the images that bench has made
     List {
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
+        #[arg(long, value_enum, default_value = "table")]
+        format: ListFormat,
         #[command(flatten)]
         target: Target,
     },
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Table,
-    Json,
-}
-
 /// What decides the engine, in the same way as for a run.
 #[derive(clap::Args)]
-struct Target {
+pub struct Target {
     #[command(flatten)]
     source: SourceArg,
     #[command(flatten)]
@@ -70,15 +58,15 @@ impl Target {
     }
 }
 
-pub fn run(args: Args) -> Result<()> {
-    match args.command {
+pub fn run(command: Command) -> Result<()> {
+    match command {
         Command::Build { names, target } => build(&names, &target),
         Command::List { format, target } => {
             target.on_engine(&target.source.open()?, "bench images list", |docker| {
                 let images = image::list(docker)?;
                 let text = match format {
-                    Format::Table => table(&images),
-                    Format::Json => serde_json::to_string_pretty(&images)? + "\n",
+                    ListFormat::Table => table(&images),
+                    ListFormat::Json => serde_json::to_string_pretty(&images)? + "\n",
                 };
                 output::result(text, None)
             })
@@ -91,9 +79,7 @@ fn build(names: &[String], target: &Target) -> Result<()> {
     let images = &source.protocol.images;
     if let Some(unknown) = names.iter().find(|name| !images.contains_key(*name)) {
         let known = images.keys().join(", ");
-        return Err(
-            WrongUsage(format!("the protocol has no image {unknown:?}, only {known}")).into()
-        );
+        bail!(WrongUsage(format!("the protocol has no image {unknown:?}, only {known}")));
     }
     target.on_engine(&source, "bench images build", |docker| {
         for (key, image) in images.iter().filter(|(key, _)| names.is_empty() || names.contains(key))
@@ -117,13 +103,6 @@ fn table(images: &[Listed]) -> String {
             image.base.clone().unwrap_or_default(),
         ]);
     }
-    let block = if images.is_empty() {
-        Block::Paragraph("None on this engine yet. `bench images build` makes them.".into())
-    } else {
-        Block::Table(table)
-    };
-    terminal::render(&Document {
-        title: "Images".into(),
-        sections: vec![Section::main("", vec![block])],
-    })
+    let none = Block::Paragraph("None on this engine yet. `bench images build` makes them.".into());
+    terminal::render(&Document::new("Images", [Section::main("", [table.block().unwrap_or(none)])]))
 }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::engine::EngineArg;
-use super::output;
+use super::output::{self, ListFormat};
+use crate::base::caller;
 use crate::base::text::shorten;
 use crate::base::units::Quantity;
 use crate::host;
@@ -30,15 +31,9 @@ pub struct Args {
     from: Option<PathBuf>,
     /// How to print it
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: ListFormat,
     #[command(flatten)]
     engine: EngineArg,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -55,17 +50,14 @@ pub fn run(args: Args) -> Result<()> {
     }
     let memory = snapshot.attribute();
     let text = match args.format {
-        Format::Json => serde_json::to_string_pretty(&memory)? + "\n",
-        Format::Table => terminal::render(&document(&snapshot, &memory)?),
+        ListFormat::Json => serde_json::to_string_pretty(&memory)? + "\n",
+        ListFormat::Table => terminal::render(&document(&snapshot, &memory)?),
     };
     output::result(text, None)?;
     match memory.known(memory.footprint) {
         Ok(_) => Ok(()),
-        Err(_) if args.from.is_none() && !crate::base::caller::is_root() => {
-            bail!(
-                "the figures are incomplete without root: {}",
-                crate::base::caller::sudo_command()
-            )
+        Err(_) if args.from.is_none() && !caller::is_root() => {
+            bail!("the figures are incomplete without root: {}", caller::sudo_command())
         }
         Err(reason) => bail!("the figures are incomplete: {reason}"),
     }
@@ -83,11 +75,8 @@ fn document(snapshot: &Snapshot, memory: &Attribution) -> Result<Document> {
         Block::Paragraph(format!("pss {}, footprint {}", size(memory.pss), size(memory.footprint))),
         Block::Table(tree(&memory.processes)),
     ];
-    for (title, parts) in [("In the footprint", &memory.parts), ("Kept apart", &memory.apart)] {
-        if !parts.is_empty() {
-            blocks.push(Block::Table(parts_table(title, parts)));
-        }
-    }
+    blocks.extend(parts_table("In the footprint", &memory.parts).block());
+    blocks.extend(parts_table("Kept apart", &memory.apart).block());
     if let (Some(pss), Some(footprint)) = (memory.pss, memory.footprint) {
         let gap = Protocol::shipped_default()?.warnings.memory_gap;
         if pss.max(footprint) as f64 > pss.min(footprint) as f64 * gap {

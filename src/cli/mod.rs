@@ -55,13 +55,15 @@ enum Command {
     /// Work out from a replay how many sessions fit on a node, and what they cost
     Capacity(capacity::Args),
     /// Write, check or register a protocol: the file that says what to measure
-    Protocol(protocol::Args),
+    #[command(subcommand)]
+    Protocol(protocol::Action),
     /// Show a running container's processes and what they cost the host
     Inspect(inspect::Args),
     /// Print CPU, memory and process count of gVisor sandboxes
     Stats(stats::Args),
     /// Import an agent's transcript, so that `bench run` can replay it
-    Replay(replay::Args),
+    #[command(subcommand)]
+    Replay(replay::Command),
     /// Compare measurements from hyperfine's JSON or from a table of your own
     Analyze(analyze::Args),
     /// Show how each runtime's overhead changed between two runs
@@ -69,7 +71,8 @@ enum Command {
     /// Copy a run for publishing
     Export(export::Args),
     /// Build or list the images of a protocol
-    Images(images::Args),
+    #[command(subcommand)]
+    Images(images::Command),
     /// Remove the containers, volumes and images that bench made
     Clean(clean::Args),
     /// Print a shell's completions
@@ -105,26 +108,19 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<()> {
     match command {
-        Command::Protocol(_) => busy::with("reading and hashing the protocol's files"),
-        Command::Replay(_) => busy::with("importing the transcript"),
-        Command::Analyze(_) => busy::with("reading the table and resampling for the intervals"),
-        Command::Compare(_) => busy::with("reading the runs and resampling for the intervals"),
-        _ => {}
-    }
-    match command {
         Command::Doctor(args) => doctor::run(args),
         Command::Run(args) => run::run(args),
         Command::Tune(args) => tune::run(args),
         Command::Report(args) => report::run(args),
         Command::Capacity(args) => capacity::run(args),
-        Command::Protocol(args) => protocol::run(args),
+        Command::Protocol(action) => protocol::run(action),
         Command::Inspect(args) => inspect::run(args),
         Command::Stats(args) => stats::run(args),
-        Command::Replay(args) => replay::run(args),
+        Command::Replay(command) => replay::run(command),
         Command::Analyze(args) => analyze::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Export(args) => export::run(args),
-        Command::Images(args) => images::run(args),
+        Command::Images(command) => images::run(command),
         Command::Clean(args) => clean::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Man => completions::man(),

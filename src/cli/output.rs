@@ -15,10 +15,35 @@ use crate::base::text::{bounded, printable};
 const LONGEST_WARNING: usize = 2000;
 const LONGEST_ERROR: usize = 8000;
 
+/// `--format` for a report that has no plots and no samples.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum TextFormat {
+    Table,
+    Markdown,
+    Json,
+}
+
+/// `--format` for a listing.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ListFormat {
+    Table,
+    Json,
+}
+
 /// Refuses a `-o` that names one of the command's own inputs, under whatever name, or a link.
 pub fn spare(inputs: impl IntoIterator<Item: AsRef<Path>>, file: Option<&Path>) -> Result<()> {
-    refuse_input(inputs, file)?;
-    file.map_or(Ok(()), refuse_link)
+    let Some(file) = file else { return Ok(()) };
+    if let Some(target) = identity(file)
+        && let Some(input) = inputs.into_iter().find(|it| identity(it.as_ref()) == Some(target))
+    {
+        let input = input.as_ref().display();
+        bail!(WrongUsage(format!("-o would overwrite {input} itself; name another file")));
+    }
+    refuse_link(file)
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().filter(|found| found.is_file()).map(|file| (file.dev(), file.ino()))
 }
 
 /// The names of the process's own open files are links too, but the caller chose where they lead.
@@ -30,20 +55,6 @@ fn is_descriptor(file: &Path) -> bool {
     let folder = file.parent().unwrap_or(file);
     ["/dev/stdout", "/dev/stderr"].map(Path::new).contains(&file)
         || ["/dev/fd", "/proc/self/fd"].map(Path::new).contains(&folder)
-}
-
-fn refuse_input(inputs: impl IntoIterator<Item: AsRef<Path>>, file: Option<&Path>) -> Result<()> {
-    let identity = |path: &Path| {
-        path.metadata().ok().filter(|found| found.is_file()).map(|file| (file.dev(), file.ino()))
-    };
-    let Some(target) = file.and_then(identity) else { return Ok(()) };
-    match inputs.into_iter().find(|input| identity(input.as_ref()) == Some(target)) {
-        None => Ok(()),
-        Some(input) => {
-            let input = input.as_ref().display();
-            bail!(WrongUsage(format!("-o would overwrite {input} itself; name another file")))
-        }
-    }
 }
 
 /// Writes bytes as they are. A file is replaced atomically.
@@ -92,12 +103,8 @@ pub fn note(message: &str) {
 }
 
 pub fn warn(message: &str) {
-    let _ = writeln!(
-        std::io::stderr(),
-        "{} {}",
-        style("warning:").yellow().for_stderr(),
-        bounded(&printable(message), LONGEST_WARNING)
-    );
+    let message = bounded(&printable(message), LONGEST_WARNING);
+    let _ = writeln!(std::io::stderr(), "{} {message}", style("warning:").yellow().for_stderr());
 }
 
 pub fn error(error: &anyhow::Error) {

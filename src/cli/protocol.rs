@@ -14,14 +14,8 @@ use crate::base::text::{count, printable, quoted};
 use crate::measure::choose_arms;
 use crate::protocol::{Entry, Registration, SHIPPED, Source, describe};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub enum Action {
     /// Write a commented DIR/protocol.toml, and the files that it refers to
     Init {
         #[arg(default_value = ".")]
@@ -57,7 +51,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct File {
+pub struct File {
     /// The protocol file, or a folder with a protocol.toml
     #[arg(long, value_name = "FILE", default_value = Source::FILE_NAME)]
     protocol: PathBuf,
@@ -70,7 +64,7 @@ impl File {
 }
 
 #[derive(clap::Args)]
-struct Record {
+pub struct Record {
     /// First write into the file the defaults and the image ids that it leaves out
     #[arg(long)]
     fill: bool,
@@ -107,8 +101,9 @@ fn image_ids(source: &Source) -> Result<BTreeMap<String, String>> {
     Ok(ids)
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let text = match args.action {
+pub fn run(action: Action) -> Result<()> {
+    busy::with("reading and hashing the protocol's files");
+    let text = match action {
         Action::Init { dir, from } => init(&dir, &from)?,
         Action::Check(file) => check(&file.open()?)?,
         Action::Register(record) => register(&record)?,

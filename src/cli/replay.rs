@@ -4,21 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::output;
+use super::{busy, output};
 use crate::base::text::{count, shorten};
 use crate::transcript::{self, Format, Options, Spool, Summary};
 
 /// A trace that a person has edited may give any number of reasons.
 const REASONS_SHOWN: usize = 20;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Write a transcript's commands and edits as a trace, for `bench run --trace`
     Import {
         /// A transcript, a shell's history, a list of commands, or a folder of OpenHands events
@@ -36,8 +30,9 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let Command::Import { file, output: target, format, instance } = args.command;
+pub fn run(command: Command) -> Result<()> {
+    busy::with("importing the transcript");
+    let Command::Import { file, output: target, format, instance } = command;
     output::spare([&file], target.as_deref())?;
     let mut spool = Spool::new()?;
     let summary = transcript::import(&file, &Options { format, instance }, &mut spool)?;

@@ -160,11 +160,10 @@ fn resume(path: &Path, args: &Args) -> Result<PathBuf> {
     engine.check(Some(args.network))?;
 
     let measured = manifest.arms.iter().map(|arm| arm.name.clone()).collect_vec();
-    let (arms, _) =
-        measure::choose_arms(&manifest.protocol, &Folder::protocol_in(path), &measured)?;
+    let (protocol, root) = (&manifest.protocol, &Folder::protocol_in(path));
+    let (arms, _) = measure::choose_arms(protocol, root, &measured)?;
     let display = Display::new();
     let prepare = || {
-        let (protocol, root) = (&manifest.protocol, &Folder::protocol_in(path));
         let subject = Subject { protocol, root, arms: &arms, run: &manifest.id };
         let testbed = engine.probe(&subject, privileges, &state, &display)?;
         args.network.check(&testbed, protocol, &run.traces)?;

@@ -142,12 +142,11 @@ impl TargetArg {
         state: &State,
         display: &Display,
     ) -> Result<Testbed> {
-        let Subject { protocol, arms, run, .. } = subject;
-        if let Some(docker) = self.docker() {
-            return docker.probe(protocol, arms, privileges, state, run, display);
+        privileges.check(subject.arms)?;
+        match self.docker() {
+            Some(docker) => docker.probe(subject, state, display),
+            None => self.probe_cluster(subject, state, display),
         }
-        privileges.check(arms)?;
-        self.probe_cluster(subject, state, display)
     }
 
     /// `None` for a cluster.

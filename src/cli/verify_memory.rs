@@ -3,32 +3,26 @@
 use anyhow::{Result, ensure};
 
 use super::output;
-use crate::backend::Backend;
 use crate::base::text::count;
 use crate::base::units::{Quantity, Unit};
+use crate::measure::Testbed;
 use crate::measure::kinds::loaded::verify::{
     Agreement, CASES, Check, LEAST_TOLERANCE, Outcome, REPEATS, TOLERANCE,
 };
-use crate::model::ArmFacts;
 use crate::protocol::Limits;
 use crate::report::{Block, Document, Section, Table, terminal};
 
-/// Fails if a footprint disagrees, or could not be taken. `image` must have the runner.
-pub fn run(
-    backend: &dyn Backend,
-    limits: &Limits,
-    arms: &[ArmFacts],
-    image: &str,
-    run: &str,
-) -> Result<()> {
+/// Fails if a footprint disagrees, or could not be taken.
+pub fn run(testbed: &Testbed, limits: &Limits, run: &str) -> Result<()> {
     output::note("Verifying memory takes a few minutes for each runtime. Keep the host idle.");
 
+    let (backend, image) = (&*testbed.backend, &testbed.probe_image);
     let check = Check { backend, limits, image, run, repeats: REPEATS };
     let titles =
         ["Runtime", ">Holds", "Fill", ">pss", ">footprint", ">Fall", ">Raw fall", "Verdict"];
     let mut table = Table::new(&titles);
     let mut wrong = 0;
-    for (arm, case) in itertools::iproduct!(arms, CASES) {
+    for (arm, case) in itertools::iproduct!(&testbed.arms, CASES) {
         let held = Quantity::bytes(case.hold.0).to_string();
         let fill = if case.hold.0 == 0 { "-" } else { case.fill.name() };
         output::note(&format!(
@@ -59,12 +53,9 @@ pub fn run(
         Unit::Fraction.of(TOLERANCE),
         Quantity::bytes(LEAST_TOLERANCE.0)
     );
-    let blocks = vec![Block::Table(table), Block::Paragraph(method)];
-    let title = "Footprint against the fall in available memory".into();
-    output::result(
-        terminal::render(&Document { title, sections: vec![Section::main("", blocks)] }),
-        None,
-    )?;
+    let section = Section::main("", [Block::Table(table), Block::Paragraph(method)]);
+    let document = Document::new("Footprint against the fall in available memory", [section]);
+    output::result(terminal::render(&document), None)?;
     ensure!(
         wrong == 0,
         "footprint was not confirmed in {}; if the host was quiet, please report it with a \
