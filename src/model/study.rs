@@ -77,28 +77,16 @@ pub struct Counts {
     pub failed: Vec<(String, i32, u64)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Cause {
-    Processes,
-    Memory,
-    FileMetadata,
-    FileData,
-    Network,
-    Signalling,
-    OtherCalls,
-}
-
-impl Cause {
-    pub const ALL: [Self; 7] = [
-        Self::Processes,
-        Self::Memory,
-        Self::FileMetadata,
-        Self::FileData,
-        Self::Network,
-        Self::Signalling,
-        Self::OtherCalls,
-    ];
+crate::base::named! {
+    Cause {
+        Processes = "processes",
+        Memory = "memory",
+        FileMetadata = "file-metadata",
+        FileData = "file-data",
+        Network = "network",
+        Signalling = "signalling",
+        OtherCalls = "other-calls",
+    }
 }
 
 /// A figure for each operation, by its name.

@@ -57,9 +57,7 @@ pub struct TraceStep {
     #[serde(flatten)]
     pub action: Action,
     /// Where it ran. Null is the carried folder, or else the trace's.
-    #[serde(default)]
     pub cwd: Option<String>,
-    #[serde(default)]
     pub exit_code: Option<i32>,
     /// The transcript says that it failed, but not with which code.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
