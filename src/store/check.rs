@@ -191,14 +191,10 @@ fn check_values(reading: &Reading) -> Result<()> {
             unit => unit == Unit::Unknown,
         };
         let value = if signed { quantity.value.abs() } else { quantity.value };
-        if let Some(fault) = impossible(value) {
-            bail!("{} is {:?}, which is {fault}", shown(metric), quantity.value);
-        }
+        possible(value, || format!("{} is {:?}", shown(metric), quantity.value))?;
     }
     for seconds in reading.units.iter().flat_map(|units| &units.seconds) {
-        if let Some(fault) = impossible(*seconds) {
-            bail!("a unit took {seconds:?} s, which is {fault}");
-        }
+        possible(*seconds, || format!("a unit took {seconds:?} s"))?;
     }
     for units in reading.units.iter().filter(|units| !units.failed_parts.is_empty()) {
         let (parts, codes) = (units.failed_parts.len(), units.exit_codes.len());
@@ -207,25 +203,20 @@ fn check_values(reading: &Reading) -> Result<()> {
         }
     }
     for figure in reading.sessions.iter().flat_map(Session::figures) {
-        if let Some(fault) = impossible(figure) {
-            bail!("a session has the figure {figure:?}, which is {fault}");
-        }
+        possible(figure, || format!("a session has the figure {figure:?}"))?;
     }
     for step in &reading.steps {
         for seconds in [step.guest_seconds, step.host_seconds].into_iter().chain(step.cpu_seconds) {
-            if let Some(fault) = impossible(seconds) {
-                bail!("step {} took {seconds:?} s, which is {fault}", shown(&step.name));
-            }
+            possible(seconds, || format!("step {} took {seconds:?} s", shown(&step.name)))?;
         }
     }
     Ok(())
 }
 
-fn impossible(value: f64) -> Option<&'static str> {
-    if value < 0.0 {
-        return Some("negative");
-    }
-    (value > LARGEST_VALUE).then_some("more than can be measured")
+fn possible(value: f64, claim: impl Fn() -> String) -> Result<()> {
+    ensure!(value >= 0.0, "{}, which is negative", claim());
+    ensure!(value <= LARGEST_VALUE, "{}, which is more than can be measured", claim());
+    Ok(())
 }
 
 fn shown(name: &str) -> String {
