@@ -56,13 +56,10 @@ impl WrittenProtocol {
 
     pub fn error(&self, mut problems: Vec<Problem>) -> anyhow::Error {
         problems.sort_by_cached_key(|problem| self.offset(&problem.at));
-        let starts: Vec<_> = self.toml.raw().match_indices('\n').map(|(at, _)| at).collect();
-        let describe = |problem: &Problem| {
-            let offset = self.offset(&problem.at);
-            let line = starts.partition_point(|end| *end < offset) + 1;
+        problem::error(&problems, |problem| {
+            let line = line_at(self.text(), self.offset(&problem.at));
             format!("{}:{line}: {}", self.name, problem.describe(&self.written))
-        };
-        problem::error(problems.iter().map(describe).collect())
+        })
     }
 
     /// Where a field starts or, if it is not written, the table that lacks it.

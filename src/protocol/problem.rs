@@ -1,5 +1,6 @@
 //! What is wrong with a protocol, and in which field.
 
+use anyhow::anyhow;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -94,14 +95,11 @@ pub fn unknown(noun: &str, word: &str, known: &[&str]) -> String {
 }
 
 /// One error, with a line for each problem.
-pub fn error(lines: Vec<String>) -> anyhow::Error {
-    match &lines[..] {
-        [line] => anyhow::anyhow!("{line}"),
-        _ => {
-            let first =
-                if lines.len() > SHOWN { format!(", the first {SHOWN}") } else { String::new() };
-            let shown = lines.iter().take(SHOWN).join("\n  ");
-            anyhow::anyhow!("the protocol has {} problems{first}:\n  {shown}", lines.len())
-        }
+pub fn error(problems: &[Problem], line: impl Fn(&Problem) -> String) -> anyhow::Error {
+    let shown = problems.iter().take(SHOWN).map(line).join("\n  ");
+    match problems.len() {
+        1 => anyhow!(shown),
+        count @ ..=SHOWN => anyhow!("the protocol has {count} problems:\n  {shown}"),
+        count => anyhow!("the protocol has {count} problems, the first {SHOWN}:\n  {shown}"),
     }
 }

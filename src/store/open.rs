@@ -106,7 +106,7 @@ fn check_own_protocol(manifest: &Manifest, folder: &Path) -> Result<()> {
     let defaults = if manifest.format == 1 {
         format1::default_thresholds()
     } else if manifest.bench_version == env!("CARGO_PKG_VERSION") {
-        Protocol::shipped_default()?.thresholds()?
+        Protocol::shipped_default()?.thresholds()
     } else {
         // What another release took for a field that is not written, only the manifest tells.
         Value::Null

@@ -47,7 +47,7 @@ fn described(protocol: &Protocol, problems: &[Problem]) -> Result<()> {
         return Ok(());
     }
     let values = serde_json::to_value(protocol)?;
-    Err(problem::error(problems.iter().map(|problem| problem.describe(&values)).collect()))
+    Err(problem::error(problems, |problem| problem.describe(&values)))
 }
 
 /// Everything but the hypotheses.
@@ -57,10 +57,7 @@ pub fn method(protocol: &Protocol) -> Vec<Problem> {
     check.range("format", protocol.format, 1..=FORMAT);
     check.text("name", &protocol.name);
     check.text("question", &protocol.question);
-    sections::limits(&mut check.at("limits"), &protocol.limits);
-    sections::schedule(&mut check.at("schedule"), &protocol.schedule);
-    sections::statistics(&mut check.at("statistics"), &protocol.statistics);
-    sections::warnings(&mut check.at("warnings"), &protocol.warnings);
+    sections::figures(&mut check, protocol);
     container::container(&mut check.at("container"), &protocol.container);
     arms::arms(&mut check, protocol);
     sections::images(&mut check, protocol);
@@ -75,7 +72,7 @@ pub struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    fn new(problems: &'a mut Vec<Problem>) -> Self {
+    pub(super) fn new(problems: &'a mut Vec<Problem>) -> Self {
         Self { at: String::new(), problems }
     }
 

@@ -26,10 +26,7 @@ impl Protocol {
         let mut problems = Vec::new();
         let mut check = Check::new(&mut problems);
         check.range("format", self.format, 1..=FORMAT);
-        sections::limits(&mut check.at("limits"), &self.limits);
-        sections::schedule(&mut check.at("schedule"), &self.schedule);
-        sections::statistics(&mut check.at("statistics"), &self.statistics);
-        sections::warnings(&mut check.at("warnings"), &self.warnings);
+        sections::figures(&mut check, self);
         let arms: Vec<_> = self.arms.iter().map(|arm| arm.name.as_str()).collect();
         check.list("arms", arms.iter(), 1..=100);
         check.one_of("baseline", "arm", &self.baseline, &arms);
@@ -48,9 +45,8 @@ impl Protocol {
     }
 
     /// The sections by which samples are judged.
-    pub fn thresholds(&self) -> Result<Value> {
-        let statistics = serde_json::to_value(&self.statistics)?;
-        Ok(json!({ "statistics": statistics, "warnings": self.warnings }))
+    pub fn thresholds(&self) -> Value {
+        json!({ "statistics": self.statistics, "warnings": self.warnings })
     }
 
     /// Fails where this, the protocol as it ran, is not what `file` and its ledger say.

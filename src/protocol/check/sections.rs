@@ -8,7 +8,15 @@ use super::{Check, MAX_ROUNDS, MOMENT};
 use crate::protocol::problem::child;
 use crate::protocol::{Limits, Protocol, Schedule, Statistics, Warnings};
 
-pub fn limits(check: &mut Check, limits: &Limits) {
+/// What even a redacted run keeps of them.
+pub fn figures(check: &mut Check, protocol: &Protocol) {
+    limits(&mut check.at("limits"), &protocol.limits);
+    schedule(&mut check.at("schedule"), &protocol.schedule);
+    statistics(&mut check.at("statistics"), &protocol.statistics);
+    warnings(&mut check.at("warnings"), &protocol.warnings);
+}
+
+fn limits(check: &mut Check, limits: &Limits) {
     if let Some(cpus) = limits.cpus {
         check.range("cpus", cpus, 0.01..=4096.0);
         check.require(
@@ -39,7 +47,7 @@ pub fn limits(check: &mut Check, limits: &Limits) {
     );
 }
 
-pub fn schedule(check: &mut Check, schedule: &Schedule) {
+fn schedule(check: &mut Check, schedule: &Schedule) {
     check.range("version", schedule.version(), 1..=Schedule::NEWEST_VERSION);
     check.range("warmup_rounds", schedule.warmup_rounds, 0..=MAX_ROUNDS);
     check.duration("settle_timeout", schedule.settle_timeout, Duration::ZERO);
@@ -48,7 +56,7 @@ pub fn schedule(check: &mut Check, schedule: &Schedule) {
     check.range("give_up_after", schedule.give_up_after, 1..=MAX_ROUNDS);
 }
 
-pub fn statistics(check: &mut Check, statistics: &Statistics) {
+fn statistics(check: &mut Check, statistics: &Statistics) {
     check.range("resamples", statistics.resamples, 100..=1_000_000);
     check.range("confidence", statistics.confidence, 0.5..=0.9999);
     // One sample resamples to itself: an interval of no width.
@@ -71,7 +79,7 @@ pub fn statistics(check: &mut Check, statistics: &Statistics) {
     check.range("margins/cores", statistics.margins.cores, 0.0..=4096.0);
 }
 
-pub fn warnings(check: &mut Check, warnings: &Warnings) {
+fn warnings(check: &mut Check, warnings: &Warnings) {
     check.range("busy_share", warnings.busy_share, 0.0..=1.0);
     check.range("steal_share", warnings.steal_share, 0.0..=1.0);
     check.range("fidelity", warnings.fidelity, 0.0..=1.0);

@@ -162,36 +162,8 @@ impl Settings for Density {
     }
 
     fn check_figures(&self, check: &mut Check, _: &Limits) {
-        for (key, message) in self.problems() {
-            check.fail(&key.replace('.', "/"), message);
-        }
-    }
-
-    fn check_work(&self, _: &mut Check) {}
-}
-
-impl Density {
-    /// The count at which the step after the one at `count` ends.
-    pub fn next_step(&self, count: u32) -> u32 {
-        let added = count.min(self.step).max(self.first_step);
-        count.saturating_add(added).min(self.count)
-    }
-
-    /// The least time that all collection windows take.
-    pub fn collection_time(&self) -> Duration {
-        self.collection.as_ref().map_or(Duration::ZERO, |collection| {
-            let window = collection.window.saturating_add(self.settle);
-            window.saturating_mul(collection.windows).saturating_mul(MODES)
-        })
-    }
-
-    /// Each invalid field, as a dotted key below the workload, with what it must be.
-    fn problems(&self) -> Vec<(&'static str, String)> {
-        let mut problems = Vec::new();
-        let mut require = |field, holds: bool, rule: &str| {
-            if !holds {
-                problems.push((field, format!("must be {rule}")));
-            }
+        let mut require = |key: &str, holds: bool, rule: &str| {
+            check.require(holds, key, format!("must be {rule}"));
         };
         let sandboxes = format!("from 1 to {MOST_SANDBOXES}");
         let is_count = |count| (1..=MOST_SANDBOXES).contains(&count);
@@ -211,27 +183,44 @@ impl Density {
         require("life", self.life > least && self.life <= day, &rule);
 
         let guard = &self.guard;
-        require("guard.idle_cpu", is_share(guard.idle_cpu), "a share above 0, at most 1");
-        require("guard.tasks", is_share(guard.tasks), "a share above 0, at most 1");
-        require("guard.load", guard.load > 0.0 && guard.load.is_finite(), "a number above 0");
-        require("guard.patience", guard.patience >= self.tick, "at least `tick`");
-        require("guard.start_latency", !guard.start_latency.is_zero(), "above 0");
+        require("guard/idle_cpu", is_share(guard.idle_cpu), "a share above 0, at most 1");
+        require("guard/tasks", is_share(guard.tasks), "a share above 0, at most 1");
+        require("guard/load", guard.load > 0.0 && guard.load.is_finite(), "a number above 0");
+        require("guard/patience", guard.patience >= self.tick, "at least `tick`");
+        require("guard/start_latency", !guard.start_latency.is_zero(), "above 0");
 
         if let Some(burst) = &self.burst {
-            require("burst.size", (1..=1000).contains(&burst.size), "from 1 to 1000");
-            require("burst.after", burst.after >= 1, "at least 1, or its cost cannot be projected");
+            require("burst/size", (1..=1000).contains(&burst.size), "from 1 to 1000");
+            require("burst/after", burst.after >= 1, "at least 1, or its cost cannot be projected");
         }
         if let Some(collection) = &self.collection {
             let Collection { interval, window, sweeps, .. } = *collection;
-            require("collection.interval", interval >= self.tick, "at least `tick`");
-            require("collection.window", window >= interval, "at least `interval`");
-            require("collection.sweeps", (1.0..=100.0).contains(&sweeps), "from 1 to 100");
-            require("collection.windows", collection.windows >= 1, "at least 1");
-            require("collection.at_once", is_count(collection.at_once), &sandboxes);
+            require("collection/interval", interval >= self.tick, "at least `tick`");
+            require("collection/window", window >= interval, "at least `interval`");
+            require("collection/sweeps", (1.0..=100.0).contains(&sweeps), "from 1 to 100");
+            require("collection/windows", collection.windows >= 1, "at least 1");
+            require("collection/at_once", is_count(collection.at_once), &sandboxes);
             let reachable = (1..=self.count).contains(&collection.min_sandboxes);
-            require("collection.min_sandboxes", reachable, "from 1 to `count`");
+            require("collection/min_sandboxes", reachable, "from 1 to `count`");
         }
-        problems
+    }
+
+    fn check_work(&self, _: &mut Check) {}
+}
+
+impl Density {
+    /// The count at which the step after the one at `count` ends.
+    pub fn next_step(&self, count: u32) -> u32 {
+        let added = count.min(self.step).max(self.first_step);
+        count.saturating_add(added).min(self.count)
+    }
+
+    /// The least time that all collection windows take.
+    pub fn collection_time(&self) -> Duration {
+        self.collection.as_ref().map_or(Duration::ZERO, |collection| {
+            let window = collection.window.saturating_add(self.settle);
+            window.saturating_mul(collection.windows).saturating_mul(MODES)
+        })
     }
 }
 
@@ -270,6 +259,7 @@ impl Density {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::Protocol;
 
     #[test]
     fn steps_double_and_then_keep_their_distance() {
@@ -281,14 +271,16 @@ mod tests {
 
     #[test]
     fn each_bad_field_is_named() {
-        let mut density = Density::example();
-        assert_eq!(density.problems(), []);
+        let limits = Protocol::shipped_default().unwrap().limits;
+        let (mut density, mut problems) = (Density::example(), Vec::new());
+        density.check_figures(&mut Check::new(&mut problems), &limits);
+        assert_eq!(problems, []);
         density.life = Duration::from_hours(1);
         density.guard.idle_cpu = 60.0;
         density.collection.as_mut().unwrap().sweeps = f64::NAN;
-        let problems = density.problems();
-        let fields: Vec<_> = problems.iter().map(|(field, _)| *field).collect();
-        assert_eq!(fields, ["life", "guard.idle_cpu", "collection.sweeps"]);
-        assert!(problems[0].1.ends_with("over 1h 1m 8s"), "{problems:?}");
+        density.check_figures(&mut Check::new(&mut problems), &limits);
+        let fields: Vec<_> = problems.iter().map(|problem| &problem.at).collect();
+        assert_eq!(fields, ["/life", "/guard/idle_cpu", "/collection/sweeps"]);
+        assert!(problems[0].message.ends_with("over 1h 1m 8s"), "{problems:?}");
     }
 }

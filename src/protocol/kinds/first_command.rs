@@ -13,6 +13,8 @@ const LARGEST_BURST: u32 = 1000;
 /// Of the ramp that comes before the first burst.
 const TICK: Duration = Duration::from_millis(500);
 const FIRST_STEP: u32 = 4;
+const TIMED: &str = "The time runs from the request for a sandbox to the end of its first command. \
+                     Teardown is not in it.";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,19 +64,12 @@ impl Settings for FirstCommand {
             inputs: Vec::new(),
             steps: &[],
             memory_readings: 0,
-            introduction: Some(
-                "The time runs from the request for a sandbox to the end of its first command. \
-                 Teardown is not in it."
-                    .into(),
-            ),
+            introduction: Some(TIMED.into()),
         };
         if self.at_once > 1 {
             described.choices.push(choice(Label::Concurrency, [self.at_once.to_string()]));
             described.metrics = &[Metric::FirstCommand, SlowestFirstCommand, Failures];
-            described
-                .introduction
-                .iter_mut()
-                .for_each(|it| *it += " A sample is a burst's median.");
+            described.introduction = Some(format!("{TIMED} A sample is a burst's median."));
         }
         described
     }
