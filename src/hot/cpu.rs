@@ -21,6 +21,10 @@ impl Counter {
         Self { path, file, unified, seen: false, lost: false }
     }
 
+    pub fn exists(&self) -> bool {
+        self.file.path().exists()
+    }
+
     pub fn read(&mut self) -> Result<Duration, String> {
         // The usage is on the first line.
         let (mut buffer, path) = ([0; 64], &self.path);

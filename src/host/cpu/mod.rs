@@ -35,8 +35,11 @@ pub struct CgroupMeter {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     counters: Vec<Counter>,
+    /// Kata's, until a probe finds it. Looking for it after every step would cost more than a reading.
+    awaited: Option<Counter>,
     /// Processes in a counted cgroup that are not the run's, and what each had used when last seen.
     residents: Vec<(CpuClock, Duration)>,
     /// What the residents had used at the start, which keeps the count above zero.
@@ -66,7 +69,8 @@ impl CgroupMeter {
 
     /// Why a running container below `parent` would be undercounted.
     pub fn escaped(&self, container: &ContainerState) -> Option<String> {
-        let state = lock(&self.state);
+        let mut state = lock(&self.state);
+        state.count_awaited();
         let counted: Vec<_> = state.counters.iter().map(|counter| counter.path.as_str()).collect();
         escaped(&Snapshot::list(container), &counted)
     }
@@ -101,30 +105,29 @@ impl State {
             names.containers.clone()
         };
         let others_use_kata = entries.iter().any(|entry| is_in(entry, KATA_OVERHEAD));
-        let overhead = (!others_use_kata).then(|| KATA_OVERHEAD.to_owned());
-        Self::counting(hierarchy, entries, &shims, [containers].into_iter().chain(overhead))
+        let awaited = (!others_use_kata).then(|| counter(hierarchy, KATA_OVERHEAD));
+        Ok(Self { awaited, ..Self::counting(hierarchy, entries, &shims, Some(&containers))? })
     }
 
-    /// The cgroup of the shims, less the daemons that are in it now, and these others.
+    fn count_awaited(&mut self) {
+        self.counters.extend(self.awaited.take_if(|counter| counter.exists()));
+    }
+
+    /// The cgroup of the shims, less the daemons that are in it now, and that of the containers.
     fn counting(
         hierarchy: &Hierarchy,
         entries: Vec<Entry>,
         shims: &str,
-        others: impl Iterator<Item = String>,
+        containers: Option<&str>,
     ) -> Result<Self> {
         let residents = entries.into_iter().filter(|entry| is_daemon(entry) && is_in(entry, shims));
-        let paths = others.chain([shims.to_owned()]);
-        let counter = |path: String| {
-            let folder = hierarchy.folder(&path);
-            Counter::new(path, &folder, hierarchy.unified)
-        };
+        let paths = containers.into_iter().chain([shims]);
         let mut state = Self {
             residents: residents
                 .filter_map(|it| Some((CpuClock::of(&it)?, Duration::ZERO)))
                 .collect(),
-            counters: paths.map(counter).collect(),
-            offset: Duration::ZERO,
-            highest: Duration::ZERO,
+            counters: paths.map(|path| counter(hierarchy, path)).collect(),
+            ..Self::default()
         };
         state.offset = state.used_by_residents();
         state.read()?;
@@ -147,6 +150,10 @@ impl State {
         self.highest = self.highest.max((all + self.offset).saturating_sub(others));
         Ok(self.highest)
     }
+}
+
+fn counter(hierarchy: &Hierarchy, path: &str) -> Counter {
+    Counter::new(path.to_owned(), &hierarchy.folder(path), hierarchy.unified)
 }
 
 /// dockerd, containerd or a shim. Their passing children may be on the way to another cgroup.
@@ -215,6 +222,18 @@ mod tests {
         assert_eq!(escaped(&kata("go-qemu-v2-cgroupfs"), &counted), None);
         assert!(escaped(&kata("go-qemu-v2-systemd"), &counted).unwrap().contains("hypervisor"));
         assert!(escaped(&kata("go-qemu-v2-cgroupfs"), &counted[..2]).unwrap().contains("shim"));
+    }
+
+    #[test]
+    fn katas_cgroup_is_counted_from_the_first_probe_that_finds_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let awaited = Some(Counter::new(KATA_OVERHEAD.into(), folder.path(), true));
+        let mut state = State { awaited, ..State::default() };
+        state.count_awaited();
+        assert!(state.counters.is_empty());
+        std::fs::write(folder.path().join("cpu.stat"), "usage_usec 1500\n").unwrap();
+        state.count_awaited();
+        assert_eq!(state.read().unwrap(), Duration::from_micros(1500));
     }
 
     #[test]

@@ -57,7 +57,7 @@ impl PodMeter {
         let shims = shims.context(
             "the node's containerd has no cgroup of its own, so its shims cannot be counted",
         )?;
-        let mut state = State::counting(&hierarchy, entries, &shims, std::iter::empty())?;
+        let mut state = State::counting(&hierarchy, entries, &shims, None)?;
         let tap = Tap { last: state.read()?, ..Tap::default() };
         let others = pods_below(&hierarchy.folder(&root)).into_keys().collect();
         Ok(Self { root, hierarchy, shims: (state, tap), others, ours: BTreeMap::new() })
