@@ -93,7 +93,7 @@ fn time_queued(schedstat: &mut CounterFile) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use crate::hot::*;
+    use super::*;
 
     fn beat(at: u64, queued: u64) -> Beat {
         Beat { at: Duration::from_millis(at), queued: Duration::from_millis(queued) }
