@@ -70,6 +70,12 @@ pub fn last_line(output: &str) -> String {
     abridge(output.trim_end().lines().next_back().unwrap_or_default(), MOST_CHARACTERS)
 }
 
+/// That line after a colon, to end a message. Empty if nothing was printed.
+pub fn said(output: &str) -> String {
+    let line = last_line(output);
+    if line.is_empty() { line } else { format!(": {line}") }
+}
+
 /// Like `abridge`, for a whole message: it keeps its lines, and says how much is missing.
 pub fn bounded(text: &str, most: usize) -> String {
     let length = text.chars().count();

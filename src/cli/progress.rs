@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
 use super::output;
-use crate::base::text::{count, last_line, printable};
+use crate::base::text::{count, printable, said};
 use crate::measure::{Observer, Progress};
 use crate::model::{NotMeasured, Sample};
 use crate::plan::Block;
@@ -75,8 +75,7 @@ impl Observer for Display {
 
     fn end(&self, block: &Block, samples: &[Sample]) {
         for failure in samples.iter().filter_map(|sample| sample.reading.failure()) {
-            let said = last_line(&failure.output);
-            let said = if said.is_empty() { said } else { format!(": {said}") };
+            let said = said(&failure.output);
             self.warn(&format!("{} failed: {}{said}", describe(block), failure.cause));
         }
     }

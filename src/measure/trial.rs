@@ -12,7 +12,7 @@ use super::sampler::Sampler;
 use super::{Observer, Testbed};
 use crate::analysis::replay::{Findings, Mismatch};
 use crate::analysis::{WarningKind, analyse};
-use crate::base::text::{count, last_line};
+use crate::base::text::{count, said};
 use crate::model::{Metric, Sample, Trace};
 use crate::plan::Block;
 use crate::protocol::{Compare, Kind, Replay, Way, Workload};
@@ -157,12 +157,6 @@ fn mismatch(mismatch: &Mismatch) -> String {
     };
     let step = &mismatch.step;
     format!("\n  Step {}, `{}`, {ended}{}", step.step, step.command, said(&mismatch.output))
-}
-
-/// The last line of a failure's output after a colon, or nothing.
-pub(super) fn said(output: &str) -> String {
-    let line = last_line(output);
-    if line.is_empty() { line } else { format!(": {line}") }
 }
 
 /// `replays` is the time that the tried workloads should take.

@@ -1,10 +1,8 @@
 //! Takes the names of hosts, paths and the arms' flags out of sentences.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{REDACTED, kept};
 use crate::store::Manifest;
@@ -44,14 +42,10 @@ impl Scrubber {
 
     /// Cuts at the first path, since a path may hold spaces.
     pub(super) fn prose(&self, text: &mut String) {
-        static PATH: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?:^|[^\w/.~])((?:~\w*|\.\.?)?/\S+)").expect("a valid pattern")
-        });
-        static KERNELS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^/(dev/[\w-]+|proc(/\d+)?(/\w+)?)[^\w/]*$").expect("a valid pattern")
-        });
-        let mut paths = PATH.captures_iter(text).filter_map(|found| found.get(1));
-        if let Some(start) = paths.find(|p| !KERNELS.is_match(p.as_str())).map(|p| p.start()) {
+        let path = regex!(r"(?:^|[^\w/.~])((?:~\w*|\.\.?)?/\S+)");
+        let kernels = regex!(r"^/(dev/[\w-]+|proc(/\d+)?(/\w+)?)[^\w/]*$");
+        let mut paths = path.captures_iter(text).filter_map(|found| found.get(1));
+        if let Some(start) = paths.find(|p| !kernels.is_match(p.as_str())).map(|p| p.start()) {
             text.replace_range(start.., REDACTED);
         }
         remove(self.host.as_ref(), text);

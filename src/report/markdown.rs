@@ -1,9 +1,7 @@
 //! The report as GitHub's Markdown.
 
-use std::sync::LazyLock;
-
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
 use super::{Block, Document, Plot, Table};
 use crate::base::text::printable;
@@ -65,10 +63,8 @@ fn table(table: &Table) -> String {
 
 /// Text that starts a line, where more characters have a meaning.
 fn line(text: &str) -> String {
-    static OPENER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:(\d+)([.)](?: |$))|([-+=\[]))").expect("a valid pattern")
-    });
-    OPENER.replace(&escape(text), r"${1}\${2}${3}").into_owned()
+    let opener = regex!(r"^(?:(\d+)([.)](?: |$))|([-+=\[]))");
+    opener.replace(&escape(text), r"${1}\${2}${3}").into_owned()
 }
 
 /// One line in which nothing is markup. What is harmless where it stands, such as the brackets of

@@ -1,10 +1,9 @@
 //! Whether the baseline did what the agent's own machine did.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 use serde::Serialize;
 
 use super::ShownStep;
@@ -190,26 +189,24 @@ pub fn missing_bash(shell: &str) -> Warning {
 }
 
 pub fn missing_program(output: &str) -> Option<String> {
-    static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-        // bash; dash and busybox; `python -m`, which unlike a failed import does not quote.
-        let pattern = r"(?mx) ([^\s:]+):\ command\ not\ found$
-            | ^\S*sh:\ (?:.*:\ )?([^\s:]+):\ not\ found$ | ^\S+:\ No\ module\ named\ ([\w.]+)$";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    let name = MISSING.captures(output)?.iter().skip(1).flatten().next()?;
+    // bash; dash and busybox; `python -m`, which unlike a failed import does not quote.
+    let missing = regex!(
+        r"(?mx) ([^\s:]+):\ command\ not\ found$
+            | ^\S*sh:\ (?:.*:\ )?([^\s:]+):\ not\ found$ | ^\S+:\ No\ module\ named\ ([\w.]+)$"
+    );
+    let name = missing.captures(output)?.iter().skip(1).flatten().next()?;
     Some(shown(name.as_str(), 30))
 }
 
 pub fn wants_network(output: &str) -> bool {
-    static OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?x) \b(?: EAI_AGAIN | ENOTFOUND | ENETUNREACH | UnknownHostException )\b
+    let offline = regex!(
+        r"(?x) \b(?: EAI_AGAIN | ENOTFOUND | ENETUNREACH | UnknownHostException )\b
             | (?i: (?:could\ not|couldn't|unable\ to)\ resolve\ (?:host|proxy)
               | network\ (?:is\ )?unreachable | name\ or\ service\ not\ known
               | temporary\ failure\ (?:in\ name\ resolution|resolving)
-              | failed\ to\ lookup\ address | dial\ tcp:\ lookup | bad\ address\ ' )";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    OFFLINE.is_match(output)
+              | failed\ to\ lookup\ address | dial\ tcp:\ lookup | bad\ address\ ' )"
+    );
+    offline.is_match(output)
 }
 
 #[cfg(test)]

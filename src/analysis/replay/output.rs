@@ -1,10 +1,9 @@
 //! Steps that fail alike in two arms, but perhaps not for the same reason.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 use serde::Serialize;
 
 use super::ShownStep;
@@ -44,10 +43,7 @@ impl DifferentOutput {
 
 /// The last lines, without what changes from run to run: times, addresses and the rules around them.
 fn gist(result: &StepResult) -> String {
-    static VARYING: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"0x[0-9a-f]+|\d+(?:[.:]\d+)+(?: ?m?s\b)?|\d+ ?m?s\b|={2,}|-{2,}";
-        Regex::new(pattern).expect("a valid pattern")
-    });
+    let varying = regex!(r"0x[0-9a-f]+|\d+(?:[.:]\d+)+(?: ?m?s\b)?|\d+ ?m?s\b|={2,}|-{2,}");
     let lines = result.output.trim_end().lines().tail(OUTPUT_LINES).join("\n");
-    VARYING.replace_all(&lines, "").into_owned()
+    varying.replace_all(&lines, "").into_owned()
 }

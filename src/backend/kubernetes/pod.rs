@@ -16,7 +16,7 @@ use super::seen::Seen;
 use super::spec::PodSpec;
 use crate::backend::{Chunk, Output};
 use crate::base::interrupt;
-use crate::base::text::last_line;
+use crate::base::text::said;
 use crate::model::{Failure, FailureKind};
 use crate::runner;
 
@@ -267,8 +267,7 @@ fn cause_of_end(seen: &Seen) -> Option<anyhow::Error> {
 
 /// An error as one line, with what a container said as it failed.
 pub fn in_words(error: &anyhow::Error) -> String {
-    let said = error.downcast_ref::<Failure>().map(|failure| last_line(&failure.output));
-    let said = said.filter(|said| !said.is_empty()).map(|said| format!(": {said}"));
+    let said = error.downcast_ref::<Failure>().map(|failure| said(&failure.output));
     format!("{error:#}{}", said.unwrap_or_default())
 }
 
