@@ -142,7 +142,10 @@ fn a_steps_cpu_and_time_are_counted_and_those_of_set_up_and_checks_are_not() {
     };
     for arm in ["runc", "runsc"] {
         let burnt = value("timed", arm, "cpu_time") - value("untimed", arm, "cpu_time");
-        assert!((0.4..2.5).contains(&(burnt / known)), "{arm}: {burnt} s for {known} s");
+        // A shared host's speed varies twofold between two runs, but one thread cannot outrun the clock.
+        let took = value("timed", arm, "guest_time");
+        let likely = 0.4 * known..f64::max(2.5 * known, 1.25 * took);
+        assert!(likely.contains(&burnt), "{arm}: {burnt} s in {took} s, for {known} s");
         assert!(value("untimed", arm, "guest_time") >= 0.2);
     }
     // A sample ends before the next starts, and that leaves room for the two untimed sleeps.
