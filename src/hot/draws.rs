@@ -112,9 +112,17 @@ impl ByRound {
 
 /// Draws as many places as there are, and counts how often each came up.
 fn tally_draws(tally: &mut [Times], random: &mut Indices) {
+    // On some CPUs a draw stalls behind the count before it, so several are drawn and then counted.
+    const AT_ONCE: usize = 4;
+    let len = tally.len();
     tally.fill(0);
-    for _ in 0..tally.len() {
-        tally[random.below(tally.len())] += 1;
+    for _ in 0..len / AT_ONCE {
+        for place in [(); AT_ONCE].map(|()| random.below(len)) {
+            tally[place] += 1;
+        }
+    }
+    for _ in 0..len % AT_ONCE {
+        tally[random.below(len)] += 1;
     }
 }
 
