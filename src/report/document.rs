@@ -15,9 +15,18 @@ pub struct Document {
 pub struct Section {
     /// Empty for what stands right under the document's title.
     pub title: String,
-    /// Left out of the terminal's report.
-    pub detail: bool,
+    pub rank: Rank,
     pub blocks: Vec<Block>,
+}
+
+/// How much of a reader's attention a section asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    /// It opens the document, and is all that `--brief` shows.
+    Answer,
+    Main,
+    /// The terminal leaves it out, and a page that has an answer folds it away.
+    Detail,
 }
 
 /// One piece of a section.
@@ -26,11 +35,24 @@ pub enum Block {
     Heading(String),
     Paragraph(String),
     Warning(String),
+    /// Small print.
+    Note(String),
     List(Vec<String>),
     /// A program's output.
     Output(String),
     Table(Table),
     Plot(Plot),
+    Fold(Fold),
+}
+
+/// Blocks that a page shows only on request. They must hold no plot.
+#[derive(Clone)]
+pub struct Fold {
+    /// Unique in the document. A cell with this text, in a column of links, leads here.
+    pub name: String,
+    /// Stands beside the name.
+    pub summary: String,
+    pub blocks: Vec<Block>,
 }
 
 /// Cells of text. Every row must have one cell for each column.
@@ -45,6 +67,8 @@ pub struct Column {
     pub title: String,
     /// Whether its cells are aligned to the right.
     pub numeric: bool,
+    /// Whether a cell that names a [`Fold`] leads to it.
+    pub links: bool,
 }
 
 impl Block {
@@ -68,7 +92,14 @@ impl Table {
     /// Adds a column on the right, titled as in [`Table::new`]. Call it before adding rows.
     pub fn add_column(&mut self, title: &str) {
         let numeric = title.starts_with('>');
-        self.columns.push(Column { title: title.trim_start_matches('>').to_owned(), numeric });
+        let title = title.trim_start_matches('>').to_owned();
+        self.columns.push(Column { title, numeric, links: false });
+    }
+
+    /// Makes the first column one of links.
+    pub fn linked(mut self) -> Self {
+        self.columns[0].links = true;
+        self
     }
 
     /// Adds rows that belong together, and puts a cell in front of each: the first rows get
@@ -89,7 +120,7 @@ impl Table {
     pub fn turned(&self) -> Self {
         let mut columns = Vec::new();
         for (place, title) in self.column_as_row(0).into_iter().enumerate() {
-            columns.push(Column { title, numeric: place > 0 });
+            columns.push(Column { title, numeric: place > 0, links: false });
         }
         let rows = (1..self.columns.len()).map(|place| self.column_as_row(place)).collect();
         Self { columns, rows }
@@ -116,22 +147,33 @@ impl Table {
 }
 
 impl Section {
-    /// A section that every format shows.
-    pub fn main(title: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Self {
-        Self { title: title.into(), detail: false, blocks: Vec::from_iter(blocks) }
+    /// A section that opens its document, wherever it is listed.
+    pub fn answer(title: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Self {
+        Self { rank: Rank::Answer, ..Self::main(title, blocks) }
     }
 
-    /// A section that the terminal leaves out.
+    /// A section that every format shows.
+    pub fn main(title: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Self {
+        Self { title: title.into(), rank: Rank::Main, blocks: Vec::from_iter(blocks) }
+    }
+
+    /// A section that the terminal leaves out, and a page folds away.
     pub fn detail(title: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Self {
-        Self { detail: true, ..Self::main(title, blocks) }
+        Self::main(title, blocks).into_detail()
+    }
+
+    pub fn into_detail(self) -> Self {
+        Self { rank: Rank::Detail, ..self }
     }
 }
 
 impl Document {
-    /// Leaves out the sections that have nothing to say.
+    /// Puts the answer first, and leaves out the sections that have nothing to say.
     pub fn new(title: impl Into<String>, sections: impl IntoIterator<Item = Section>) -> Self {
         let sections = sections.into_iter().filter(|section| !section.blocks.is_empty());
-        Self { title: title.into(), sections: sections.collect() }
+        let mut sections = Vec::from_iter(sections);
+        sections.sort_by_key(|section| section.rank != Rank::Answer);
+        Self { title: title.into(), sections }
     }
 
     /// Every plot, in the order in which the report shows them.

@@ -44,7 +44,7 @@ fn percent_encoded(name: &str) -> String {
 fn block(block: &Block, plot_folder: Option<&str>) -> Option<String> {
     Some(match block {
         Block::Heading(text) => format!("### {}", escape(text)),
-        Block::Paragraph(text) => line(text),
+        Block::Paragraph(text) | Block::Note(text) => line(text),
         Block::Warning(text) => format!("> **Warning:** {}", escape(text)),
         Block::List(items) => items.iter().map(|item| format!("- {}", line(item))).join("\n"),
         Block::Output(text) => {
@@ -54,6 +54,7 @@ fn block(block: &Block, plot_folder: Option<&str>) -> Option<String> {
             format!("{fence}text\n{}\n{fence}", printable(text.trim_end()))
         }
         Block::Table(content) => table(content),
+        Block::Fold(_) => return None,
         Block::Plot(plot) => {
             let folder = percent_encoded(plot_folder?);
             let caption = escape(&plot.caption);

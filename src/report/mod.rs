@@ -17,7 +17,7 @@ pub mod words;
 
 use anyhow::Result;
 
-pub use document::{Block, Document, Section, Table};
+pub use document::{Block, Document, Fold, Rank, Section, Table};
 pub use plot::{Bar, Figure, Forest, ForestRow, Plot, Strip, drawings};
 
 use crate::analysis::{Analysis, analyse};

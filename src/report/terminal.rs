@@ -9,7 +9,7 @@ use tabled::settings::{Alignment, Padding, Style};
 use textwrap::core::display_width;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use super::{Block, Document, Table};
+use super::{Block, Document, Rank, Table};
 use crate::base::text::printable;
 
 const WIDTH: usize = 100;
@@ -19,7 +19,7 @@ const GAP: usize = 2;
 /// The main sections as text that ends in a newline.
 pub fn render(document: &Document) -> String {
     let mut parts = vec![wrap(&document.title, "", WIDTH)];
-    for section in document.sections.iter().filter(|section| !section.detail) {
+    for section in document.sections.iter().filter(|section| section.rank != Rank::Detail) {
         if !section.title.is_empty() {
             let title = wrap(&section.title, "", WIDTH);
             parts.push(format!("{title}\n{}", "=".repeat(widest_line(&title))));
@@ -31,12 +31,12 @@ pub fn render(document: &Document) -> String {
 
 fn block(block: &Block) -> String {
     match block {
-        Block::Heading(text) | Block::Paragraph(text) => wrap(text, "", WIDTH),
+        Block::Heading(text) | Block::Paragraph(text) | Block::Note(text) => wrap(text, "", WIDTH),
         Block::Warning(text) => wrap(text, "warning: ", WIDTH),
         Block::List(items) => items.iter().map(|item| wrap(item, "- ", WIDTH)).join("\n"),
         Block::Output(text) => text.lines().map(|line| wrap(line, "    ", WIDTH)).join("\n"),
         Block::Table(content) => table(content),
-        Block::Plot(_) => String::new(),
+        Block::Plot(_) | Block::Fold(_) => String::new(),
     }
 }
 

@@ -47,11 +47,11 @@ fn bounded(figure: Bounded, unit: Unit) -> String {
 mod tests {
     use super::*;
     use crate::analysis::{analyse, density};
-    use crate::report::{Document, terminal};
+    use crate::report::{Document, Rank, terminal};
 
     fn report(run: &Run) -> String {
         let sections = sections(run, &analyse(run));
-        let sections = sections.into_iter().map(|section| Section { detail: false, ..section });
+        let sections = sections.into_iter().map(|section| Section { rank: Rank::Main, ..section });
         terminal::render(&Document { title: "Made up".into(), sections: sections.collect() })
     }
 
