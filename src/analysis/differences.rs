@@ -51,6 +51,13 @@ fn facts(manifest: &Manifest) -> Value {
     });
     // Words that explain a fact, and may name a process or a folder of that one run.
     facts["engine"]["reason"].take();
+    for arm in facts["protocol"]["arms"].as_array_mut().into_iter().flatten() {
+        // Where a sandbox's file lies, and how it is laid out, changes no figure.
+        if let Some(file) = arm["sandbox"].as_object_mut() {
+            file.remove("source");
+            file.remove("lines");
+        }
+    }
     for arm in facts["arms"].as_array_mut().into_iter().flatten() {
         arm["identity"]["evidence"].take();
         // A program goes by its role, and is the same wherever it is installed.

@@ -3,6 +3,7 @@
 //! The values are held as JSON, so that a JSON pointer can name any field. A [`Problem`] carries such
 //! a pointer, and this module turns it back into a line of the file.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
@@ -11,6 +12,8 @@ use toml_edit::{Item, Key};
 
 use super::lookalike::remark_on_line;
 use super::problem::{self, Problem, child};
+
+const MOST_KEYS: usize = 100;
 
 /// A parsed TOML file, before any default is filled in.
 pub struct WrittenProtocol {
@@ -68,6 +71,21 @@ impl WrittenProtocol {
             let line = line_at(self.text(), self.offset(&problem.at));
             format!("{}:{line}: {}", self.name, problem.describe(&self.written))
         })
+    }
+
+    /// The line of each key of the top level and of its tables, by its dotted name.
+    pub fn lines(&self) -> BTreeMap<String, usize> {
+        let line = |pointer: &str| line_at(self.text(), self.offset(pointer));
+        let mut lines = BTreeMap::new();
+        for (key, value) in self.written.as_object().into_iter().flatten() {
+            let at = child("", key);
+            lines.insert(key.clone(), line(&at));
+            // Only as many as a message could be about: each is a pass over the text.
+            for (inner, _) in value.as_object().into_iter().flatten().take(MOST_KEYS) {
+                lines.insert(format!("{key}.{inner}"), line(&child(&at, inner)));
+            }
+        }
+        lines
     }
 
     /// Where a field starts or, if it is not written, the table that lacks it.

@@ -65,6 +65,11 @@ impl Fingerprint {
         self.0.insert(file_field(path), digest);
     }
 
+    /// A built-in sandbox has no file beside the protocol, and a later release may change it.
+    pub fn add_built_in_sandbox(&mut self, arm: &str, sha256: &str) {
+        self.0.insert(format!("arms.{}.sandbox.sha256", key(arm)), canonical(&sha256.into()));
+    }
+
     pub fn add_repo(&mut self, path: &Path, hash: &str) {
         self.0.insert(repo_field(path), format!("tree:{hash}"));
     }

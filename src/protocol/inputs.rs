@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Protocol;
 use super::problem::{Problem, child};
+use super::sandbox::SandboxFile;
 
 /// What an input is for, which decides how it is checked and whether it is copied.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,6 +17,7 @@ pub enum InputRole {
     Trace,
     KataConfig,
     Seccomp,
+    Sandbox,
     /// Pinned by one hash, never copied, and free to lie anywhere. A workload has one at most.
     Repo,
 }
@@ -47,6 +49,10 @@ impl Protocol {
                 own,
                 InputRole::KataConfig,
             ));
+            if let Some(file) = arm.sandbox.as_ref().filter(|it| SandboxFile::is_path(&it.source)) {
+                let at = format!("/arms/{index}/sandbox");
+                inputs.push(Input { at, path: Path::new(&file.source), role: InputRole::Sandbox });
+            }
         }
         for (name, image) in &self.images {
             let at = child("/images", name) + "/recipe";
@@ -113,7 +119,7 @@ impl<'a> Input<'a> {
             InputRole::Seccomp => {
                 super::Seccomp::read(&path).err().map(|error| format!("{error:#}"))
             }
-            InputRole::KataConfig => None,
+            InputRole::KataConfig | InputRole::Sandbox => None,
             _ if !path.is_dir() => Some(format!("{shown} is not a folder; name one")),
             _ if file.canonicalize().is_ok_and(|file| file.starts_with(&path)) => Some(format!(
                 "{} holds the protocol itself, so its ledger and its runs would change what is \

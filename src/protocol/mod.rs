@@ -9,7 +9,7 @@
 //! 4. `check` finds what types cannot rule out. Each mistake is a `Problem` that names its field.
 //!
 //! `registration` holds a protocol against its `ledger`, by its `fingerprint`. `catalogue` and
-//! `candidates` make the arms that `bench tune` tries.
+//! `candidates` make the arms that `bench tune` tries. `sandbox` reads the files of other sandboxes.
 
 mod candidates;
 mod catalogue;
@@ -28,6 +28,7 @@ pub mod lookalike;
 mod outdated;
 mod problem;
 mod registration;
+pub mod sandbox;
 mod schema;
 mod shipped;
 pub mod size;

@@ -13,6 +13,7 @@ use super::fingerprint::{Change, Fingerprint, describe};
 use super::inputs::{InputRole, plain};
 use super::ledger::{self, Entry, Ledger, Registration};
 use super::problem::field;
+use super::sandbox::SandboxFile;
 use super::{Source, outdated, tree_hash};
 use crate::base::text::quoted;
 
@@ -146,6 +147,12 @@ impl Source {
         for (path, entry) in self.input_files()? {
             if let Some(digest) = entry.digest()? {
                 fingerprint.add_file(&path, digest);
+            }
+        }
+        for arm in &self.protocol.arms {
+            if let Some(file) = arm.sandbox.as_ref().filter(|it| !SandboxFile::is_path(&it.source))
+            {
+                fingerprint.add_built_in_sandbox(&arm.name, &file.sha256);
             }
         }
         for (workload, repo) in self.protocol.repos() {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+use super::sandbox::SandboxFile;
 use super::{Container, Kind, Topic};
 use crate::model::Isolation;
 
@@ -179,7 +180,7 @@ pub struct Warnings {
     pub fidelity: f64,
 }
 
-/// A runtime with its settings.
+/// A runtime with its settings, or a sandbox that a file describes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Arm {
@@ -209,6 +210,12 @@ pub struct Arm {
     /// Runs only when `--runtimes` names it.
     #[serde(default)]
     pub optional: bool,
+    /// A protocol names the file, and this is what it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxFile>,
+    /// A wrap only: the arm in whose sandboxes it runs. Without it, the baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside: Option<String>,
 }
 
 impl Arm {

@@ -16,7 +16,7 @@ use super::document::WrittenProtocol;
 use super::inputs::{InputRole, plain};
 use super::problem::{Problem, unknown};
 use super::tree::{MAX_INPUT_FILES, TreeEntry, walk};
-use super::{Protocol, SHIPPED, check, defaults, ledger, load, shipped};
+use super::{Protocol, SHIPPED, check, defaults, ledger, load, sandbox, shipped};
 
 pub(super) const MAX_SIZE: ByteSize = ByteSize::mib(1);
 
@@ -58,8 +58,9 @@ impl Source {
             values["name"] = path.file_stem().unwrap_or_default().to_string_lossy().into();
         }
         let refuse = |problem| document.error(vec![problem]);
-        let protocol = load::protocol(values).map_err(refuse)?;
         let root = root(&std::path::absolute(&path)?, document.root.as_ref()).map_err(refuse)?;
+        sandbox::resolve(&mut values, &root).map_err(refuse)?;
+        let protocol = load::protocol(values).map_err(refuse)?;
 
         let mut problems = check::method(&protocol);
         problems.extend(check::hypotheses(&protocol));

@@ -2,7 +2,7 @@
 
 use super::Checker;
 use crate::model::Isolation;
-use crate::protocol::{Arm, Protocol};
+use crate::protocol::{Arm, Protocol, sandbox};
 
 pub const PLATFORMS: [&str; 3] = ["systrap", "ptrace", "kvm"];
 pub(super) const HYPERVISORS: [&str; 4] = ["qemu", "cloud-hypervisor", "dragonball", "firecracker"];
@@ -24,6 +24,7 @@ pub fn arms(check: &mut Checker, protocol: &Protocol) {
     for (index, arm) in protocol.arms.iter().enumerate().take(100) {
         let mut check = check.at(&format!("arms/{index}"));
         own_fields(&mut check, arm);
+        sandbox::check_arm(&mut check, arm, protocol);
         check.require(
             !(arm.optional && arm.name == protocol.baseline),
             "optional",
