@@ -1,13 +1,14 @@
 //! `bench doctor`: a run's diagnosis, without the run.
 
 use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::privileges::PrivilegesArg;
 use super::progress::Display;
 use super::source::SourceArg;
 use super::target::{Subject, TargetArg};
-use super::{output, verify_memory};
+use super::{output, overrides, verify_memory};
 use crate::analysis::{self, WarningKind};
 use crate::backend::{Backend, State};
 use crate::base::units::Quantity;
@@ -25,6 +26,12 @@ pub struct Args {
     /// The runtimes (arms) to check [default: all that the protocol does not mark optional]
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     runtimes: Vec<String>,
+    /// The CPU limit of each sandbox, such as 1 or 0.5 [default: the protocol's]
+    #[arg(long, value_name = "N", value_parser = overrides::parse_cpus)]
+    cpus: Option<f64>,
+    /// The memory limit of each sandbox, such as 1GiB [default: the protocol's]
+    #[arg(long, value_name = "SIZE", value_parser = overrides::parse_memory)]
+    memory: Option<ByteSize>,
     #[command(flatten)]
     engine: TargetArg,
     #[command(flatten)]
@@ -43,6 +50,9 @@ pub fn run(args: Args) -> Result<()> {
     let source = args.source.open()?;
     let mut protocol = source.protocol.clone();
     protocol.workloads.retain(|workload| !workload.optional);
+    if !measure::choose_limits(&mut protocol.limits, args.cpus, args.memory).is_empty() {
+        protocol.validate()?;
+    }
     let (arms, _) = measure::choose_arms(&protocol, &source.root, &args.runtimes)?;
     let id = measure::new_id();
     let state = State::open()?;

@@ -3,10 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::measure::Overrides;
-use crate::protocol::{Storage, Way};
+use crate::protocol::{Storage, Way, size};
 
 #[derive(Clone, clap::Args)]
 pub struct OverridesArg {
@@ -27,6 +28,12 @@ pub struct OverridesArg {
     /// Do not measure the baseline a second time; the report then cannot show the host's noise
     #[arg(long)]
     pub no_control: bool,
+    /// The CPU limit of each sandbox, such as 1 or 0.5 [default: the protocol's]
+    #[arg(long, value_name = "N", value_parser = parse_cpus)]
+    pub cpus: Option<f64>,
+    /// The memory limit of each sandbox, such as 1GiB [default: the protocol's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    pub memory: Option<ByteSize>,
     /// Replay this transcript or trace, or the sessions in this folder, instead of the protocol's
     /// workloads; may be repeated
     #[arg(long, value_name = "PATH")]
@@ -74,6 +81,8 @@ impl OverridesArg {
             rounds,
             until_decided,
             no_control,
+            cpus,
+            memory,
             trace,
             sample,
             sessions,
@@ -91,6 +100,8 @@ impl OverridesArg {
             rounds,
             until_decided,
             no_control,
+            cpus,
+            memory,
             trace,
             sample: sample.map(NonZeroUsize::get),
             sessions,
@@ -104,6 +115,25 @@ impl OverridesArg {
             fixed_rounds: Default::default(),
         }
     }
+}
+
+/// Also as Kubernetes writes it, such as `500m`.
+pub fn parse_cpus(text: &str) -> Result<f64, String> {
+    let cpus = match text.trim().strip_suffix('m') {
+        Some(thousandths) => thousandths.parse().map(|thousandths: f64| thousandths / 1000.0),
+        None => text.trim().parse(),
+    };
+    let cpus = cpus.ok().filter(|cpus| (0.01..=4096.0).contains(cpus));
+    cpus.ok_or_else(|| "write a number from 0.01 to 4096".into())
+}
+
+pub fn parse_memory(text: &str) -> Result<ByteSize, String> {
+    let size = size::parse(&text.trim().into())?;
+    // The least that Docker accepts.
+    if size < ByteSize::mib(6) {
+        return Err("that is under 6 MiB; write the size with its unit, such as 1GiB".into());
+    }
+    Ok(size)
 }
 
 pub fn way_parser() -> impl TypedValueParser<Value = Way> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, bail, ensure};
 
 use super::WrongUsage;
 use super::engine::EngineArg;
@@ -17,7 +17,7 @@ use crate::backend::kubernetes::{self, Agent, Request};
 use crate::backend::{PLAIN_IMAGE, State};
 use crate::base::text::quoted;
 use crate::measure::Testbed;
-use crate::model::{EngineFacts, Trace};
+use crate::model::{EngineFacts, Toleration, Trace};
 use crate::protocol::{Arm, Compare, Kind, Protocol};
 
 const HEADING: &str = "With --engine kubernetes";
@@ -49,6 +49,10 @@ pub struct TargetArg {
     /// Use the nodes with these labels, such as pool=sandboxes [default: any, up to 10]
     #[arg(long, value_name = "SELECTOR", help_heading = HEADING)]
     nodes: Option<String>,
+    /// Let the pods run on nodes with this taint, besides those that the RuntimeClasses tolerate;
+    /// may be repeated
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", value_delimiter = ',', help_heading = HEADING)]
+    tolerate: Vec<Toleration>,
     /// Push the images that the protocol builds to PREFIX/sandbox-bench, with your Docker's login
     #[arg(long, value_name = "PREFIX", help_heading = HEADING)]
     registry: Option<String>,
@@ -86,6 +90,7 @@ impl TargetArg {
             ("--context", self.context.is_some()),
             ("--namespace", self.namespace.is_some()),
             ("--nodes", self.nodes.is_some()),
+            ("--tolerate", !self.tolerate.is_empty()),
             ("--registry", self.registry.is_some()),
             ("--node-agent", self.node_agent),
             ("--allow-network", network.is_some_and(|it| it.allow_network)),
@@ -122,6 +127,12 @@ impl TargetArg {
             (Some(_), false) => bail!("the run began with the node agent; add --node-agent"),
             (None, true) => bail!("the run began without the node agent; leave out --node-agent"),
             _ => {}
+        }
+        for toleration in &cluster.tolerations {
+            let toleration = toleration.parse().map_err(Error::msg)?;
+            if !self.tolerate.contains(&toleration) {
+                self.tolerate.push(toleration);
+            }
         }
         Ok(Self {
             engine: Engine::Kubernetes,
@@ -195,7 +206,9 @@ impl TargetArg {
         protocol.limits.memory = None;
         protocol.limits.cpus = Some(0.1);
         let run = crate::measure::new_id();
-        let subject = Subject { protocol: &protocol, root: Path::new(""), arms: &[], run: &run };
+        // Their RuntimeClasses say which taints the sandboxes' nodes have.
+        let (arms, _) = crate::measure::choose_arms(&protocol, Path::new("."), &[])?;
+        let subject = Subject { protocol: &protocol, root: Path::new(""), arms: &arms, run: &run };
         kubernetes::agents(&self.request(&subject), &State::open()?, &output::note, &output::warn)
     }
 
@@ -205,6 +218,7 @@ impl TargetArg {
             context: self.context.as_deref(),
             namespace: self.namespace.as_deref(),
             selector: self.nodes.as_deref(),
+            tolerations: &self.tolerate,
             registry: self.registry.as_deref(),
             agent_image: self.node_agent.then_some(&self.agent_image),
             nodes: &self.own_nodes,

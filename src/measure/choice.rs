@@ -1,17 +1,39 @@
-//! Picking arms and workloads by the names on the command line.
+//! Picking arms, workloads and limits as the command line says.
 
 use std::path::Path;
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use itertools::Itertools;
 
 use crate::base::text;
-use crate::protocol::{Arm, Protocol, Seccomp};
+use crate::protocol::{Arm, Limits, Protocol, Seccomp};
 
 /// The command line names something that the protocol does not have.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UnknownName(pub(super) String);
+
+/// Applies `--cpus` and `--memory`, and says how they deviate.
+pub fn choose_limits(
+    limits: &mut Limits,
+    cpus: Option<f64>,
+    memory: Option<ByteSize>,
+) -> Vec<String> {
+    let cpus = change_limit("--cpus", &mut limits.cpus, cpus);
+    let memory = change_limit("--memory", &mut limits.memory, memory);
+    cpus.into_iter().chain(memory).collect()
+}
+
+fn change_limit<T: Copy + PartialEq + std::fmt::Display>(
+    flag: &str,
+    limit: &mut Option<T>,
+    asked: Option<T>,
+) -> Option<String> {
+    let asked = asked.filter(|asked| Some(*asked) != *limit)?;
+    let before = limit.replace(asked).map_or("no limit".into(), |before| before.to_string());
+    Some(format!("{flag} {asked} in place of {before}"))
+}
 
 /// The arms to probe, and how the choice deviates. Each has its paths starting from `root`, and all
 /// of its container's settings.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::choice::{choose, choose_arms};
+use super::choice::{choose, choose_arms, choose_limits};
 use super::fleet;
 use super::logged_image::LoggedImage;
 use crate::model::Trace;
@@ -28,6 +29,8 @@ pub struct Overrides {
     /// Keeps `--trace` from implying `--until-decided`.
     pub fixed_rounds: bool,
     pub no_control: bool,
+    pub cpus: Option<f64>,
+    pub memory: Option<ByteSize>,
     pub trace: Vec<PathBuf>,
     pub sessions: Option<PathBuf>,
     pub sample: Option<usize>,
@@ -85,6 +88,8 @@ impl Experiment {
                 .insert(workload.into(), protocol::tree_hash(&experiment.source.root.join(repo))?);
         }
         experiment.choose_arms(overrides)?;
+        let limits = &mut experiment.protocol.limits;
+        experiment.deviations.extend(choose_limits(limits, overrides.cpus, overrides.memory));
         let mut own_replay = None;
         if !overrides.trace.is_empty() {
             experiment.replay_own(overrides)?;
@@ -247,6 +252,22 @@ mod tests {
             "--runtimes left out runsc, kata-qemu, kata-clh, and added runsc-ptrace"
         );
         assert!(experiment.deviations[1].starts_with("--rounds 10 in place of 30 for startup"));
+    }
+
+    #[test]
+    fn other_limits_are_deviations_and_the_protocols_own_are_none() {
+        let limited = |cpus, memory| {
+            let overrides = Overrides { cpus, memory, ..Default::default() };
+            Experiment::new(Source::shipped("default").unwrap(), &overrides).unwrap()
+        };
+        let small = limited(Some(0.5), Some(ByteSize::gib(1)));
+        let limits = &small.protocol.limits;
+        assert_eq!((limits.cpus, limits.memory), (Some(0.5), Some(ByteSize::gib(1))));
+        assert_eq!(
+            small.deviations,
+            ["--cpus 0.5 in place of 2", "--memory 1.0 GiB in place of 2.0 GiB"]
+        );
+        assert_eq!(limited(Some(2.0), Some(ByteSize::gib(2))).deviations, [""; 0]);
     }
 
     #[test]

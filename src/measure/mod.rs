@@ -25,7 +25,7 @@ mod tune;
 
 use std::time::Duration;
 
-pub use choice::{UnknownName, choose_arms};
+pub use choice::{UnknownName, choose_arms, choose_limits};
 pub use experiment::{Experiment, Overrides};
 pub use explain::{ask_to_explain, explain};
 pub use run_loop::measure;

@@ -59,6 +59,9 @@ pub struct ClusterFacts {
     pub context: Option<String>,
     pub namespace: String,
     pub selector: Option<String>,
+    /// As `--tolerate` gave them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<String>,
     pub registry: Option<String>,
     /// That of the node agent, if there was one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

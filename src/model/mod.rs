@@ -18,6 +18,7 @@ mod sample;
 mod session;
 mod snapshot;
 mod study;
+mod toleration;
 mod trace;
 mod tuning;
 
@@ -39,5 +40,6 @@ pub use sample::{Failure, FailureKind, FinishedUnits, Outcome, Reading, Sample, 
 pub use session::{Profile, Session};
 pub use snapshot::{Charges, Entry, Memory, MemoryFile, Snapshot, Usage};
 pub use study::{ByOperation, Cause, Counts, Probes, Study, Throttled, TracedPass, TracedStep};
+pub use toleration::Toleration;
 pub use trace::{Action, Carries, Edit, Match, Skipped, Trace, TraceStep};
 pub use tuning::{Candidate, CandidateStatus, ChangedSetting, KataFiles, Risk, Tuning};

@@ -19,6 +19,8 @@ const PLAIN_OPTIONS: &[&str] = &[
     "--runtimes",
     "--workloads",
     "--rounds",
+    "--cpus",
+    "--memory",
     "--ways",
     "--no-control",
     "--paced",

@@ -24,10 +24,7 @@ const FIXES: &[(&str, &str)] = &[
     ("hybrid mode", "boot the host with cgroup v2 alone (systemd.unified_cgroup_hierarchy=1)"),
     ("/dev/kvm", "enable hardware virtualisation, or nested virtualisation if this host is a VM"),
     ("unknown platform", "choose another platform, or install a gVisor that has this one"),
-    (
-        "range of cpus is from",
-        "lower `limits.cpus` in a copy of the protocol (`bench protocol init`)",
-    ),
+    ("range of cpus is from", "lower the CPU limit with --cpus"),
 ];
 
 const NETSTACK_SYMPTOM: &str = "network enabled in root network namespace";

@@ -77,7 +77,7 @@ pub fn try_arms(
         admitted.node_labels.extend(labels.unwrap_or_default());
         admitted.classes.insert(arm.name.clone(), Ok(class));
     }
-    common.tolerations = tolerations;
+    common.tolerations.extend(tolerations);
     Ok(admitted)
 }
 

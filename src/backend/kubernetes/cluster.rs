@@ -14,14 +14,14 @@ use super::api::Connection;
 use super::images::Sources;
 use super::lease::{self, Lease};
 use super::pod::in_words;
-use super::spec::{Common, PodImage, PodSpec};
+use super::spec::{self, Common, PodImage, PodSpec};
 use super::watch::PodBoard;
 use super::worker::Worker;
 use super::{network, scout, selector};
 use crate::backend::{Backend, Note, State};
 use crate::base::text::count;
 use crate::base::{interrupt, parallel, random};
-use crate::model::{ClusterFacts, HostFacts};
+use crate::model::{ClusterFacts, HostFacts, Toleration};
 use crate::protocol::{Arm, Limits, Protocol};
 
 const OWNER_LABEL: &str = "sandbox-bench/owner";
@@ -32,6 +32,7 @@ pub struct Request<'a> {
     pub context: Option<&'a str>,
     pub namespace: Option<&'a str>,
     pub selector: Option<&'a str>,
+    pub tolerations: &'a [Toleration],
     pub registry: Option<&'a str>,
     /// Asks for the node agent.
     pub agent_image: Option<&'a str>,
@@ -87,6 +88,7 @@ fn join(
     let probe_image = sources.for_probes(protocol, root, request.agent_image, note)?;
     let plain = PodSpec::new(PodImage::named(&probe_image), &protocol.limits);
     let mut common = common(owner, request.run);
+    common.tolerations = request.tolerations.iter().map(spec::toleration).collect();
     let admitted = admission::try_arms(&api, &mut common, &plain, protocol, request.arms)?;
     let agent = request.agent_image.map(|image| Kit::new(&api, &common, image, &protocol.limits));
     let agent = agent.transpose()?;
@@ -151,6 +153,7 @@ pub fn open(
         context: cluster.api.context.clone(),
         namespace: cluster.api.namespace.clone(),
         selector: request.selector.map(str::to_owned),
+        tolerations: request.tolerations.iter().map(Toleration::to_string).collect(),
         registry: request.registry.map(str::to_owned),
         agent_image: request.agent_image.map(str::to_owned),
         restricted: cluster.common.is_restricted,

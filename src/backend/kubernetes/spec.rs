@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::backend::Settings;
+use crate::model::Toleration;
 use crate::protocol::Limits;
 
 pub const CONTAINER: &str = "sandbox";
@@ -34,7 +35,7 @@ pub struct Common {
     pub owner: Option<Value>,
     /// Whether pods keep to the `restricted` Pod Security level.
     pub is_restricted: bool,
-    /// Those of every arm's RuntimeClass, so that the baseline can run on the same nodes.
+    /// The user's, and those of every arm's RuntimeClass, so that the baseline can run on the same nodes.
     pub tolerations: Vec<Value>,
 }
 
@@ -236,6 +237,12 @@ pub fn numeric_user(user: &str) -> Option<(u32, Option<u32>)> {
         Some((user, group)) => Some((user.parse().ok()?, Some(group.parse().ok()?))),
         None => Some((user.parse().ok()?, None)),
     }
+}
+
+pub fn toleration(toleration: &Toleration) -> Value {
+    let Toleration { key, value, effect } = toleration;
+    let operator = if value.is_some() { "Equal" } else { "Exists" };
+    json!({"key": key, "operator": operator, "value": value, "effect": effect})
 }
 
 pub fn name_term(operator: &str, node: &str) -> Value {
