@@ -79,7 +79,11 @@ pub fn conclude(folder: &Path, strict: bool) -> Result<()> {
     busy::with("resampling for the intervals");
     let run = Run::open(folder)?;
     let analysis = analyse(&run);
-    output::result(report::render_analysis(Format::Table, &run, &analysis)?, None)?;
+    let text = match analysis.tuning {
+        Some(_) => report::terminal::render(&report::sections::tuning_summary(&run, &analysis)),
+        None => report::render_analysis(Format::Table, &run, &analysis)?,
+    };
+    output::result(text, None)?;
     let bench = crate::base::caller::program();
     let folder = shell_path(folder);
     output::note(&format!("\nThe whole study: {bench} report markdown {folder}"));
@@ -219,6 +223,12 @@ pub fn measure(
     drop(display);
     drop(testbed);
     if measured.is_err() {
+        if run.manifest.tuning.is_some()
+            && let Ok(so_far) = Run::open(folder.path())
+            && let Some(answer) = report::sections::tuning_headline(&so_far, &analyse(&so_far))
+        {
+            output::note(&answer);
+        }
         say_how_to_resume(folder.path(), privileges);
     }
     measured.and_then(|()| unfinished::remove(state, &run.manifest.id))

@@ -24,10 +24,11 @@ const LONGEST_BUDGET: Duration = Duration::from_secs(7 * 24 * 3600);
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(
-    mut_arg("rounds", |it| it.help("Confirm the winner in this many rounds [default: as many as the budget allows, from 5 to 20]")),
+    mut_arg("rounds", |it| it.help("Confirm the winner in this many rounds [default: until the gain is decided, from 5 to 20]")),
     mut_arg("sample", |it| it.help("Of many sessions, tune on this many of those with the most commands [default: 3]")),
     mut_arg("runtimes", |it| it.help("The arms from which --runtime takes its default")),
-    mut_arg("until_decided", |it| it.help("Stop confirming once the gain has a verdict, with a wider interval (for one workload)")),
+    mut_arg("until_decided", |it| it.help("Stop confirming once the gain has a verdict, and take --rounds as a limit [default without --rounds]")),
+    mut_arg("ways", |it| it.help("How to run a trace's commands [default: the protocol's; with --trace, the agent's own, or else one-container]")),
     mut_arg("node_agent", |it| it.hide(true)),
     mut_arg("agent_image", |it| it.hide(true)),
     mut_arg("context", |it| it.hide(true)),
@@ -48,6 +49,10 @@ pub struct Args {
     /// The time for trying settings and confirming the best, such as 10m; building images is extra
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = budget, conflicts_with = "resume")]
     budget: Duration,
+    /// Screen every candidate on whole sessions, within half of the budget [default: choose in
+    /// about two minutes, on their costliest steps]
+    #[arg(long, conflicts_with = "resume")]
+    thorough: bool,
     /// Try only these settings, whatever their risk [default: all that have none]
     #[arg(long, value_delimiter = ',', value_name = "A,B", conflicts_with = "resume")]
     settings: Vec<String>,
@@ -104,6 +109,9 @@ fn plan(args: &Args) -> Result<Search> {
     let mut experiment = Experiment::new(args.run.source.open()?, &overrides)?;
     experiment.notes.iter().for_each(|note| output::note(note));
     experiment.warnings.iter().for_each(|warning| output::warn(warning));
+    if !overrides.trace.is_empty() && overrides.ways.is_empty() {
+        experiment.keep_to_one_way();
+    }
     let mut start = experiment.arm_to_tune(args.runtime.as_deref())?;
     if !args.from.is_empty() {
         start.set(&starting_flags(&args.from, &start)?)?;
@@ -123,8 +131,14 @@ fn plan(args: &Args) -> Result<Search> {
         proposal.candidate.kata = kata::files(&placed(&proposal.arm)).ok().map(|(files, _)| files);
     }
     let Overrides { rounds, until_decided, .. } = args.run.overrides.to_overrides();
-    let search = Search::new(experiment, start, proposals, args.budget, rounds)?;
-    if until_decided { search.until_decided() } else { Ok(search) }
+    let mut search = Search::new(experiment, start, proposals, args.budget, rounds)?;
+    if until_decided || rounds.is_none() {
+        search.stop_when_decided()?;
+    }
+    if args.thorough {
+        search.be_thorough();
+    }
+    Ok(search)
 }
 
 fn starting_flags(from: &[String], start: &Arm) -> Result<Vec<Flag>, WrongUsage> {
@@ -183,7 +197,7 @@ fn start(search: Search, engine: EngineArg, args: &run::Args) -> Result<PathBuf>
     let (run, folder) = started.inspect_err(|error| {
         if error.is::<Interrupted>() {
             output::note(
-                "No winner was chosen yet, so nothing is saved and nothing can be resumed.",
+                "The screening was interrupted, so nothing is saved and nothing can be resumed.",
             );
         }
     })?;

@@ -43,8 +43,8 @@ pub fn start(
     }
     let allow_unfaithful = experiment.allow_unfaithful;
     let (run, source) = draft(experiment, testbed, id, strict, observer)?;
-    let forecast = trial::replay_once(testbed, &run, &source.root, allow_unfaithful, observer)?;
-    forecast.iter().for_each(|forecast| observer.note(forecast));
+    let tried = trial::replay_once(testbed, &run, &source.root, allow_unfaithful, observer)?;
+    tried.forecast.iter().for_each(|forecast| observer.note(forecast));
     let folder = create_folder(out, &run, &source)?;
     Ok((run, folder))
 }

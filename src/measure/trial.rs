@@ -31,25 +31,41 @@ struct Trial<'a> {
     trace: String,
 }
 
+/// What the trials gave.
+#[derive(Default)]
+pub(super) struct Tried {
+    /// A sentence on how long the run should take, if anything was tried.
+    pub forecast: Option<String>,
+    /// The baseline's, one for each trace.
+    pub samples: Vec<TrialSample>,
+}
+
+pub(super) struct TrialSample {
+    pub sample: Sample,
+    pub took: Duration,
+    /// Those that a paced sample has, and the trial left out.
+    pub pauses: Duration,
+}
+
 /// Fails if a trace gets no verdict from this image, unless `go_on`. Nothing of it is stored.
-/// Gives a sentence on how long the run should take, if anything was tried.
 pub(super) fn replay_once(
     testbed: &Testbed,
     run: &Run,
     root: &Path,
     go_on: bool,
     observer: &dyn Observer,
-) -> Result<Option<String>> {
+) -> Result<Tried> {
     let manifest = &run.manifest;
     let trials = trials(&run.manifest);
     if trials.is_empty() {
-        return Ok(None);
+        return Ok(Tried::default());
     }
     let protocol = &manifest.protocol;
     let clock = testbed.clock();
     let last = testbed.probes.clone();
     let mut sampler = Sampler { testbed, run, root, attempt: 1, observer, last };
     let mut samples = Vec::new();
+    let mut of_baseline = Vec::new();
     let mut problems = Vec::new();
     let mut expected = Duration::ZERO;
     for trial in &trials {
@@ -59,7 +75,10 @@ pub(super) fn replay_once(
             .note(&format!("Trying {trace} once under {baseline}, before anything is measured."));
         let start = clock.now();
         let sample = trial.take(&mut sampler, baseline)?;
-        expected += trial.expected(manifest, &sample, clock.since(start) + trial.pauses(run));
+        let took = clock.since(start);
+        let pauses = trial.pauses(run);
+        expected += trial.expected(manifest, &sample, took + pauses);
+        of_baseline.push(TrialSample { sample: sample.clone(), took, pauses });
         if let Some(failure) = sample.reading.failure() {
             let said = said(&failure.output);
             problems.push(format!("{trace}: It failed under {baseline}: {}{said}", failure.cause));
@@ -89,7 +108,7 @@ pub(super) fn replay_once(
         problems.join("\n")
     );
     problems.iter().for_each(|problem| observer.warn(problem));
-    Ok(Some(forecast(manifest, &trials, expected)))
+    Ok(Tried { forecast: Some(forecast(manifest, &trials, expected)), samples: of_baseline })
 }
 
 /// A step that the baseline's sandbox refuses is a finding, and no fault of the image.

@@ -11,7 +11,13 @@ pub struct Tuning {
     pub start: String,
     /// In seconds, for the screening and the confirmation.
     pub budget: f64,
+    /// Up to the choice of the winner.
     pub screening_seconds: f64,
+    /// How many of the sessions' steps the candidates ran, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screened_steps: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub all_steps: Option<usize>,
     pub candidates: Vec<Candidate>,
 }
 
@@ -19,6 +25,11 @@ impl Tuning {
     /// The candidate that the run confirms. There is none if every candidate is out.
     pub fn winner(&self) -> Option<&Candidate> {
         self.with_status(CandidateStatus::Chosen).next()
+    }
+
+    /// As in `9 of the 52 steps`, if the candidates did not run them all.
+    pub fn excerpt(&self) -> Option<String> {
+        Some(format!("{} of the {} steps", self.screened_steps?, self.all_steps?))
     }
 
     pub fn with_status(&self, status: CandidateStatus) -> impl Iterator<Item = &Candidate> {
@@ -83,10 +94,10 @@ pub enum CandidateStatus {
     Failed,
     /// A step ended as it never did under the starting arm.
     ChangesResult,
-    /// Before the screening, one that is to be tried. After it, one that the budget did not reach.
+    /// Before the screening, one that is to be tried. After it, one that the time did not reach.
     #[default]
     NotTried,
-    /// The installed release does not know it, or it does not start on this host.
+    /// The installed release does not know it, it does not start on this host, or it cannot act on this work.
     Unavailable,
     /// It has a risk, and nobody asked for it.
     OnRequest,

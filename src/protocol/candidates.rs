@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::catalogue::{HYPERVISOR, VIRTIO_FS_CACHE, kata_keys};
 use super::check::{MAX_NAME, PLATFORMS};
 use super::{Arm, Catalogue, Flag, Setting};
-use crate::model::{Candidate, CandidateStatus, ChangedSetting, Isolation, Risk};
+use crate::model::{Candidate, CandidateStatus, Cause, ChangedSetting, Isolation, Risk};
 
 const PLATFORM: &str = "platform";
 
@@ -41,6 +41,10 @@ pub struct Selection {
 pub struct Proposal {
     pub candidate: Candidate,
     pub arm: Arm,
+    /// The causes that its settings act on. `None` if one of them does not say.
+    pub helps: Option<Vec<Cause>>,
+    /// One of its settings acts on volumes alone.
+    pub needs_volume: bool,
 }
 
 impl Catalogue {
@@ -162,7 +166,13 @@ impl<'a> StartingArm<'a> {
                 risk: self.risk(setting),
             });
         }
-        Ok(Proposal { candidate: Candidate { name, settings: changed, ..Default::default() }, arm })
+        let helps: Option<Vec<_>> = settings.iter().map(|setting| setting.helps.clone()).collect();
+        Ok(Proposal {
+            candidate: Candidate { name, settings: changed, ..Default::default() },
+            arm,
+            helps: helps.map(|each| each.concat()),
+            needs_volume: settings.iter().any(|setting| setting.needs_volume),
+        })
     }
 }
 
@@ -246,7 +256,8 @@ mod tests {
         let all = from("", &Selection::default());
         assert_eq!(
             names(&all, NotTried),
-            "exclusive dcache ptrace memory-overlay exclusive.dcache exclusive.dcache.memory-overlay"
+            "exclusive dcache ptrace memory-overlay exclusive.dcache exclusive.dcache.memory-overlay \
+             dcache.memory-overlay"
         );
         assert_eq!(names(&all, OnRequest), "no-overlay overlay-all host-network");
         assert_eq!(names(&all, Unavailable), "kvm no-fast-path no-patching");
@@ -262,6 +273,15 @@ mod tests {
         );
         assert_eq!(find("r.ptrace").platform.as_deref(), Some("ptrace"));
         assert_eq!(find("r.ptrace").path.as_deref(), Some("r"));
+    }
+
+    #[test]
+    fn a_combination_has_the_causes_and_the_needs_of_its_settings() {
+        let all = from("", &Selection::default());
+        let find = |name: &str| all.iter().find(|it| it.arm.name == name).unwrap();
+        let on_any_storage = find("r.dcache.memory-overlay");
+        assert_eq!(on_any_storage.helps, Some(vec![Cause::FileMetadata, Cause::FileData]));
+        assert!(!on_any_storage.needs_volume && find("r.exclusive.dcache").needs_volume);
     }
 
     #[test]

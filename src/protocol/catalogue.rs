@@ -11,7 +11,7 @@ use super::document::WrittenProtocol;
 use super::source::MAX_SIZE;
 use super::{Flag, check, load};
 use crate::base::text;
-use crate::model::{Isolation, Risk};
+use crate::model::{Cause, Isolation, Risk};
 
 /// The keys of a Kata arm that a setting can change.
 pub(super) const HYPERVISOR: &str = "hypervisor";
@@ -41,6 +41,11 @@ pub struct Setting {
     pub virtio_fs_cache: Option<String>,
     /// What the setting costs, as a sentence for the report.
     pub gives_up: String,
+    /// The causes of added time that it acts on. They decide what is tried first.
+    pub helps: Option<Vec<Cause>>,
+    /// It changes nothing for work that has no volume.
+    #[serde(default)]
+    pub needs_volume: bool,
     /// With a risk, the setting is tried only on request.
     pub risk: Option<Risk>,
     /// An arm that has one of these flags runs the risk already.
@@ -134,6 +139,7 @@ mod tests {
             (OWN.replace("'dcache'", "'a.b'"), "has a `.`"),
             (OWN.replace("Nothing.", " "), "is blank"),
             (format!("{OWN}risk = 'none'"), "loses-writes"),
+            (format!("{OWN}helps = ['files']"), "file-metadata"),
             (OWN.repeat(2), "is there twice"),
             ("combinations = [['kvm', 'dcach']]".into(), "the nearest valid one is `dcache`"),
             ("combinations = [['kvm', 'ptrace']]".into(), "sets `platform` twice"),

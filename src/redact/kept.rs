@@ -73,7 +73,7 @@ pub(super) const MANIFEST: &[KeepRule] = &[
     ("protocol.hypotheses", Whole, "name arms metric workload at_least below largest_in"),
     ("protocol.hypotheses", Prose, "statement"),
     ("protocol.hypotheses.labels", Whole, "*"),
-    ("tuning", Whole, "start budget screening_seconds"),
+    ("tuning", Whole, "start budget screening_seconds screened_steps all_steps"),
     ("tuning.candidates", Whole, "name status rounds screening_ratio"),
     ("tuning.candidates", StandIn, "reason"),
     ("tuning.candidates.settings", Whole, "name risk"),

@@ -20,6 +20,15 @@ impl Manifest {
     pub fn blocks(&self) -> Vec<Block<'_>> {
         plan::recorded_blocks(&self.plan, &self.protocol)
     }
+
+    /// The workloads that a look at this one judges and stops. The gain of `bench tune` is a
+    /// figure of them all.
+    pub fn stop_together(&self, workload: &str) -> Vec<String> {
+        match self.tuning {
+            Some(_) => self.plan.stages.iter().map(|stage| stage.workload.clone()).collect(),
+            None => vec![workload.to_owned()],
+        }
+    }
 }
 
 impl Run {
@@ -49,6 +58,10 @@ impl Run {
         let timed = blocks.iter().filter(|block| !block.warmup);
         let open: HashSet<_> = timed.map(Block::series).collect();
         blocks.retain(|block| open.contains(&block.series()));
+        if self.manifest.tuning.is_some() {
+            // A look needs every workload's share of the rounds so far.
+            blocks.sort_by_key(|block| (!block.warmup, block.round));
+        }
         blocks
     }
 

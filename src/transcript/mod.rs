@@ -13,6 +13,7 @@ mod command;
 mod configuration;
 mod detect;
 mod early;
+mod effects;
 mod formats;
 mod grammar;
 pub mod installs;
@@ -40,6 +41,7 @@ use crate::model::Trace;
 
 pub use command::{does_work, program_of, shown, shown_step};
 pub use detect::{NotALog, is_event_folder};
+pub use effects::{Effect, effects};
 pub use formats::{Format, Neighbours, is_sub_agents_file};
 pub use programs::pipe_tails;
 pub use secrets::{masked, secret};

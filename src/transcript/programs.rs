@@ -83,6 +83,11 @@ fn heaviest(script: &Script) -> Vec<Program> {
     programs
 }
 
+/// Whether the program is one of the known tools for files and text.
+pub(super) fn is_light(name: &str) -> bool {
+    weight(name) < HEAVY
+}
+
 fn weight(name: &str) -> u8 {
     match name {
         _ if is_in(QUICK, name) => 0,
@@ -112,7 +117,7 @@ pub(super) fn is_before_the_program(word: &str) -> bool {
         || word.starts_with(|first: char| "-<>&".contains(first) || first.is_ascii_digit())
 }
 
-fn is_in(list: &str, word: &str) -> bool {
+pub(super) fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }
 

@@ -112,7 +112,7 @@ fn without_ratio(outcome: Outcome, reason: &str) -> Confirmation {
     }
 }
 
-/// A confirmation that may stop early has only one workload.
+/// All workloads of a confirmation have the same looks.
 fn compare(run: &Run, subject: &Subject, winner: &Series, start: &Series) -> Comparison {
     let protocol = &run.manifest.protocol;
     let looks = protocol.workloads.iter().find_map(|workload| workload.looks_in_all());

@@ -40,8 +40,13 @@ pub(crate) fn run(times: &[(f64, f64)], spread: f64) -> Run {
         Candidate { name: WINNER.into(), settings, status, rounds: 2, ..Default::default() };
     let start = "runsc".into();
     let candidates = vec![winner];
-    run.manifest.tuning =
-        Some(Tuning { start, budget: 600.0, screening_seconds: 60.0, candidates });
+    run.manifest.tuning = Some(Tuning {
+        start,
+        budget: 600.0,
+        screening_seconds: 60.0,
+        candidates,
+        ..Tuning::default()
+    });
     run
 }
 

@@ -83,13 +83,8 @@ pub fn to_tune(
 ) -> Result<Run> {
     let fleet = draft.manifest.fleet.as_ref().context("the run has no sessions")?;
     let pattern = draft.manifest.protocol.workload(&fleet.workload).context("it has no replay")?;
-    // A confirmation can stop early only with one workload.
-    let wanted = fleet.sample.unwrap_or(if pattern.looks.is_some() { 1 } else { FEW });
+    let wanted = fleet.sample.unwrap_or(FEW);
     ensure!(wanted <= MOST_TO_TUNE, "tune takes up to {MOST_TO_TUNE} sessions; lower --sample");
-    ensure!(
-        wanted == 1 || pattern.looks.is_none(),
-        "--until-decided can confirm only one session; leave out --sample"
-    );
 
     let last = testbed.probes.clone();
     let sampler = Sampler { testbed, run: draft, root, attempt: 1, observer, last };

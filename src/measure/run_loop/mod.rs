@@ -55,7 +55,11 @@ fn take_all(
         run = &after_sessions;
     }
     let root = &Folder::protocol_in(folder.path());
-    let remaining = run.remaining_blocks();
+    let mut remaining = run.remaining_blocks();
+    if run.manifest.tuning.is_some() && attempt == 1 {
+        // Every arm has just done the work in the screening.
+        remaining.retain(|block| !block.warmup);
+    }
     let progress = SharedProgress::new(run, &remaining, testbed.nodes().count(), folder, observer);
     let (warmups, timed): (Vec<_>, Vec<_>) = remaining.into_iter().partition(|it| it.warmup);
 
@@ -70,8 +74,8 @@ fn take_all(
         // A workload that has stopped gets no further look.
         let Some(first) = stretch.iter().position(|it| progress.is_wanted(it)) else { continue };
         let stretch = &stretch[first..];
-        if looks.stops_before(stretch, folder, observer)? {
-            progress.stop_workload(&stretch[0].workload.name);
+        for workload in looks.stop_before(stretch, folder, observer)? {
+            progress.stop_workload(&workload);
         }
         let rounds = stretch.chunk_by(is_same_round);
         let wanted = rounds.filter(|round| round.iter().any(|block| progress.is_wanted(block)));

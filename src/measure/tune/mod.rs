@@ -1,7 +1,12 @@
 //! `bench tune`: screens settings, and plans a run that confirms the best on fresh samples.
 
 mod budget;
+mod causes;
+mod entrants;
+mod excerpt;
+mod passes;
 mod screening;
+mod shortened;
 #[cfg(test)]
 mod tests;
 
@@ -12,16 +17,19 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use self::budget::{Budget, MOST_ROUNDS};
+use self::entrants::Entrant;
+use self::passes::Passes;
 use self::screening::Screening;
 use super::choice::{choose, choose_arms};
 use super::experiment::LOOKS;
 use super::sampler::Sampler;
+use super::trial::TrialSample;
 use super::{Experiment, Observer, Testbed, fleet, start, trial};
 use crate::analysis::tuning::{least_rounds, tuned_metric};
 use crate::analysis::unequal_arms;
 use crate::base::text::count;
-use crate::model::{CandidateStatus, Isolation, Tuning};
-use crate::protocol::{Arm, Proposal, Protocol};
+use crate::model::{CandidateStatus, Isolation, Label, Tuning};
+use crate::protocol::{Arm, Kind, Proposal, Storage, Way};
 use crate::store::{Folder, Manifest, Run};
 
 /// An experiment whose arms are the baseline, the starting arm and the candidates.
@@ -29,6 +37,8 @@ pub struct Search {
     pub experiment: Experiment,
     pub tuning: Tuning,
     budget: Budget,
+    /// One for each candidate.
+    entrants: Vec<Entrant>,
 }
 
 impl Experiment {
@@ -49,6 +59,23 @@ impl Experiment {
             "{name} has no settings to tune; give --runtime an arm of gVisor or Kata"
         );
         Ok(arm)
+    }
+
+    /// Gives each replay of single logs one way in place of all, since a user runs only one. It is
+    /// the agent's own where the logs show that.
+    pub fn keep_to_one_way(&mut self) {
+        let places = self.traces.values().map(fleet::agents_place).all_equal_value();
+        let way = places.ok().flatten().map_or(Way::OneContainer, |(way, _)| way);
+        for workload in &mut self.protocol.workloads {
+            if let Kind::Replay(replay) = &mut workload.kind
+                && self.fleet.is_none()
+                && !self.source.user_wrote(&workload.name, "ways")
+            {
+                replay.ways = vec![way];
+                let name = way.name();
+                self.deviations.push(format!("tune ran {} in the way {name}", workload.name));
+            }
+        }
     }
 
     /// Leaves out the workloads that have no time or rate to improve.
@@ -92,15 +119,14 @@ impl Search {
             workload.looks = None;
             workload.decided_by = None;
         }
-        let warmups = protocol.workloads.iter().filter_map(|workload| workload.warmup_rounds);
-        let warmup_rounds = warmups.max().unwrap_or(0);
         let budget = Budget {
             total,
             fewest_rounds,
             most_rounds,
-            warmup_rounds,
+            is_quick: true,
             others: Duration::ZERO,
             start: Duration::ZERO,
+            screened: Duration::ZERO,
         };
 
         let name = start.name.clone();
@@ -109,7 +135,11 @@ impl Search {
         protocol.arms.push(Arm { optional: false, ..start });
         let confirmed = protocol.arms.len() + 1 + usize::from(protocol.control.is_some());
         let mut tuning = Tuning { start: name, budget: total.as_secs_f64(), ..Tuning::default() };
-        for Proposal { candidate, arm } in proposals {
+        let mut entrants = Vec::new();
+        for (place, Proposal { candidate, arm, helps, needs_volume }) in
+            proposals.into_iter().enumerate()
+        {
+            entrants.push(Entrant::new(place, &candidate, helps, needs_volume));
             protocol.arms.extend((candidate.status == CandidateStatus::NotTried).then_some(arm));
             tuning.candidates.push(candidate);
         }
@@ -120,23 +150,26 @@ impl Search {
         experiment
             .deviations
             .push("tune chose the arms and the rounds, and judges no hypothesis".into());
-        Ok(Self { experiment, tuning, budget })
+        Ok(Self { experiment, tuning, budget, entrants })
     }
 
     /// Lets the confirmation stop at a look, once the gain has a verdict.
-    pub fn until_decided(mut self) -> Result<Self> {
-        let [workload] = &mut self.experiment.protocol.workloads[..] else {
-            bail!(
-                "--until-decided needs every workload's share of a round, and they are measured \
-                   one after another; name one with --workloads"
-            );
-        };
-        let least = u32::try_from(least_rounds(&self.experiment.protocol.statistics))?;
-        let most = self.budget.most_rounds;
-        workload.looks = Some(LOOKS.into_iter().filter(|it| (least..most).contains(it)).collect());
-        let deviation = "--until-decided let the confirmation stop early, with the paired method";
+    pub fn stop_when_decided(&mut self) -> Result<()> {
+        let protocol = &mut self.experiment.protocol;
+        let least = u32::try_from(least_rounds(&protocol.statistics))?;
+        let usable = least..self.budget.most_rounds;
+        let looks = LOOKS.into_iter().filter(|look| usable.contains(look)).collect_vec();
+        for workload in &mut protocol.workloads {
+            workload.looks = Some(looks.clone());
+        }
+        let deviation = "tune let the confirmation stop early, with the paired method";
         self.experiment.deviations.push(deviation.into());
-        Ok(self)
+        Ok(())
+    }
+
+    /// Screens every candidate on all of the work, for as long as the budget allows.
+    pub fn be_thorough(&mut self) {
+        self.budget.is_quick = false;
     }
 
     /// The least and the most rounds of the confirmation.
@@ -153,16 +186,27 @@ impl Search {
         strict: bool,
         observer: &dyn Observer,
     ) -> Result<(Run, Folder)> {
-        let Self { experiment, mut tuning, budget } = self;
+        let Self { experiment, mut tuning, budget, entrants } = self;
         note_failed_probes(&mut tuning, testbed)?;
         let allow_unfaithful = experiment.allow_unfaithful;
         let (mut draft, source) = start::draft(experiment, testbed, id, strict, observer)?;
+        let mut tried = Vec::new();
         if draft.manifest.fleet.is_some() {
             draft = fleet::to_tune(&draft, &source.root, testbed, observer)?;
         } else {
-            trial::replay_once(testbed, &draft, &source.root, allow_unfaithful, observer)?;
+            // The trial may try every arm, and the starting one speaks for the candidates.
+            let mut plain = draft.clone();
+            drop_arms(
+                &mut plain.manifest,
+                &tuning.candidates.iter().map(|it| &it.name).collect_vec(),
+            );
+            let root = &source.root;
+            tried = trial::replay_once(testbed, &plain, root, allow_unfaithful, observer)?.samples;
         }
-        let run = screen(&draft, testbed, &source.root, tuning, budget, observer)?;
+        let last = testbed.probes.clone();
+        let sampler =
+            Sampler { testbed, run: &draft, root: &source.root, attempt: 1, observer, last };
+        let run = screen(sampler, tried, tuning, budget, entrants)?;
         for warning in unequal_arms(&run.manifest.arms, &run.manifest.protocol) {
             observer.warn(&warning.message);
         }
@@ -205,21 +249,43 @@ fn note_failed_probes(tuning: &mut Tuning, testbed: &Testbed) -> Result<()> {
     check_candidates(tuning)
 }
 
-/// From a draft with every candidate, to a run with only the winner and no sample yet.
+/// Rules out what acts on volumes alone where the work has none, unless nothing else is left.
+fn note_idle_settings(tuning: &mut Tuning, entrants: &[Entrant], manifest: &Manifest) {
+    let mut variants = manifest.plan.stages.iter().flat_map(|stage| &stage.variants);
+    let has_volume = variants.any(|it| Label::Storage.of(it) == Some(Storage::Volume.name()));
+    if has_volume || entrants.iter().all(|entrant| entrant.needs_volume) {
+        return;
+    }
+    for entrant in entrants.iter().filter(|entrant| entrant.needs_volume) {
+        let reason = "it is for volumes, and this work has none".into();
+        tuning.candidates[entrant.place].rule_out(CandidateStatus::Unavailable, reason);
+    }
+}
+
+/// From the sampler's draft, with every candidate, to a run with only the winner and no sample yet.
 fn screen(
-    draft: &Run,
-    testbed: &Testbed,
-    root: &Path,
-    tuning: Tuning,
-    budget: Budget,
-    observer: &dyn Observer,
+    sampler: Sampler,
+    tried: Vec<TrialSample>,
+    mut tuning: Tuning,
+    mut budget: Budget,
+    mut entrants: Vec<Entrant>,
 ) -> Result<Run> {
-    let last = testbed.probes.clone();
-    let sampler = Sampler { testbed, run: draft, root, attempt: 1, observer, last };
-    let (tuning, rounds) = Screening::new(sampler, tuning, budget).run()?;
-    let fresh = count(rounds as usize, "fresh round");
+    let Sampler { run: draft, observer, .. } = sampler;
+    let is_open = |tuning: &Tuning, entrant: &Entrant| {
+        tuning.candidates[entrant.place].status == CandidateStatus::NotTried
+    };
+    entrants.retain(|entrant| is_open(&tuning, entrant));
+    note_idle_settings(&mut tuning, &entrants, &draft.manifest);
+    entrants.retain(|entrant| is_open(&tuning, entrant));
+    budget.is_quick &= shortened::has_only_sessions(draft);
+
+    let passes = Passes::new(sampler, tried);
+    let (tuning, rounds) = Screening::new(passes, tuning, budget, entrants).run()?;
+    let may_stop = draft.manifest.protocol.workloads.iter().any(|it| it.looks.is_some());
+    let limit = if may_stop && rounds > budget.fewest_rounds { "at most " } else { "" };
+    let fresh = format!("{limit}{}", count(rounds as usize, "fresh round"));
     observer.note(&match tuning.winner() {
-        Some(winner) => format!("{} looks best. Confirming it in {fresh}.", winner.name),
+        Some(winner) => format!("{} is chosen. Confirming it in {fresh}.", winner.name),
         None => format!("No candidate is left. Measuring {} as it is, in {fresh}.", tuning.start),
     });
     let mut run = draft.clone();
@@ -227,14 +293,16 @@ fn screen(
     Ok(run)
 }
 
+fn drop_arms(manifest: &mut Manifest, names: &[&String]) {
+    manifest.protocol.arms.retain(|arm| !names.contains(&&arm.name));
+    manifest.arms.retain(|arm| !names.contains(&&arm.name));
+    manifest.not_measured.retain(|it| it.runtime.as_ref().is_none_or(|arm| !names.contains(&arm)));
+}
+
 fn plan_confirmation(manifest: &mut Manifest, tuning: Tuning, rounds: u32) {
     let losers = tuning.candidates.iter().filter(|it| it.status != CandidateStatus::Chosen);
-    let losers = losers.map(|candidate| &candidate.name).collect_vec();
-    let Protocol { arms, workloads, .. } = &mut manifest.protocol;
-    arms.retain(|arm| !losers.contains(&&arm.name));
-    workloads.iter_mut().for_each(|workload| workload.rounds = rounds);
-    manifest.arms.retain(|arm| !losers.contains(&&arm.name));
-    manifest.not_measured.retain(|it| it.runtime.as_ref().is_none_or(|arm| !losers.contains(&arm)));
+    drop_arms(manifest, &losers.map(|candidate| &candidate.name).collect_vec());
+    manifest.protocol.workloads.iter_mut().for_each(|workload| workload.rounds = rounds);
     manifest.plan = manifest.new_plan();
     manifest.planned = manifest.plan.blocks();
     manifest.tuning = Some(tuning);

@@ -25,6 +25,7 @@ mod tuning;
 mod workloads;
 
 pub use comparisons::{Notes, comparison_blocks};
+pub use tuning::{headline as tuning_headline, summary as tuning_summary};
 
 use super::{Block, Document, Section};
 use crate::analysis::{Analysis, WarningKind};

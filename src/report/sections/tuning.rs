@@ -8,26 +8,40 @@ use crate::analysis::{Analysis, Comparison, Method, Verdict};
 use crate::base::text::count;
 use crate::model::{Candidate, CandidateStatus, Metric, Risk, Tuning};
 use crate::protocol::Statistics;
-use crate::report::{Block, Section, Table, configuration, words};
+use crate::report::{Block, Document, Section, Table, configuration, words};
 use crate::store::Run;
 
-/// The screening, the answer and the lines to use, in this order.
+/// The answer, the lines to use and the screening, in this order. Empty unless `tune` made the run.
 pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    let Some(tuning) = &run.manifest.tuning else { return Vec::new() };
+    vec![
+        Section::answer("What tuning gained", answer(run, analysis)),
+        Section::main("How to use these settings", how_to_use(run, tuning, analysis)),
+        Section::main("Settings that were tried", screening(tuning)),
+    ]
+}
+
+/// What `bench tune` prints when it ends.
+pub fn summary(run: &Run, analysis: &Analysis) -> Document {
+    let mut sections = sections(run, analysis);
+    sections.push(super::explain::section(analysis, false));
+    let warnings = analysis.warnings.iter().map(|warning| warning.message.clone());
+    sections.push(Section::main("Warnings", Block::list(warnings)));
+    Document::new(&run.manifest.protocol.question, sections)
+}
+
+/// Which settings to use or why none, what puts that in doubt, and what they give up.
+fn answer(run: &Run, analysis: &Analysis) -> Vec<Block> {
     let (Some(tuning), Some(found)) = (&run.manifest.tuning, &analysis.tuning) else {
         return Vec::new();
     };
-    let rules = &run.manifest.protocol.statistics;
-    let mut answer = vec![Block::Paragraph(headline(tuning, found, rules))];
-    answer.extend(doubts(tuning, found, analysis).into_iter().map(Block::Warning));
-    answer.extend(by_variant(found, analysis, rules));
+    let mut blocks = Vec::from_iter(headline(run, analysis).map(Block::Paragraph));
+    blocks.extend(doubts(tuning, found, analysis).into_iter().map(Block::Warning));
+    blocks.extend(by_variant(found, analysis, &run.manifest.protocol.statistics));
     if let Some(winner) = tuning.winner().filter(|_| found.outcome == Outcome::Gain) {
-        answer.extend(price(winner));
+        blocks.extend(price(winner));
     }
-    vec![
-        Section::main("Settings that were tried", screening(tuning)),
-        Section::main("What tuning gained", answer),
-        Section::main("How to use these settings", how_to_use(run, tuning, analysis)),
-    ]
+    blocks
 }
 
 fn screening(tuning: &Tuning) -> Vec<Block> {
@@ -48,8 +62,9 @@ fn screening(tuning: &Tuning) -> Vec<Block> {
         reasons.push(words::sentence(&format!("{name} {result}{}", reason.unwrap_or_default())));
     }
     table.drop_empty_columns();
+    let steps = tuning.excerpt().map(|steps| format!(", on {steps}")).unwrap_or_default();
     let caveat = format!(
-        "Each row is {} with those settings. These few samples only chose which to confirm, so do \
+        "Each row is {} with those settings{steps}. These few samples only chose which to confirm, so do \
          not quote their ratios. No other figure in this report comes from them.",
         tuning.start
     );
@@ -82,7 +97,26 @@ fn result(status: CandidateStatus) -> &'static str {
     }
 }
 
-fn headline(tuning: &Tuning, found: &Confirmation, rules: &Statistics) -> String {
+/// The answer in a few sentences. `None` unless `tune` made the run.
+pub fn headline(run: &Run, analysis: &Analysis) -> Option<String> {
+    let tuning = run.manifest.tuning.as_ref()?;
+    let found = analysis.tuning.as_ref()?;
+    if found.outcome != Outcome::Unfinished {
+        return Some(finding(tuning, found, &run.manifest.protocol.statistics));
+    }
+    let rounds = run.manifest.plan.stages.iter().map(|stage| run.rounds_taken(&stage.workload));
+    let when = match rounds.max().unwrap_or(0) {
+        0 => "before its first sample".into(),
+        round => format!("in round {round}"),
+    };
+    Some(format!(
+        "No setting is recommended yet. {} looked best in the screening, but its confirmation \
+         stopped {when}. `bench run --resume` finishes it.",
+        tuning.winner().map(described).unwrap_or_default()
+    ))
+}
+
+fn finding(tuning: &Tuning, found: &Confirmation, rules: &Statistics) -> String {
     let start = &tuning.start;
     let change = tuning.winner().map(described).unwrap_or_default();
     let Some(overall) = &found.overall else {
@@ -111,7 +145,7 @@ fn headline(tuning: &Tuning, found: &Confirmation, rules: &Statistics) -> String
         _ => format!("A gain needs a ratio below {threshold} and an interval below 1."),
     };
     match found.outcome {
-        Outcome::Gain => format!("With {change}, {figures}"),
+        Outcome::Gain => format!("Use {change}. With that, {figures}"),
         Outcome::NoGain => {
             format!("No setting helped. With the best candidate, {change}, {figures} {rule}")
         }
@@ -131,7 +165,10 @@ fn doubts(tuning: &Tuning, found: &Confirmation, analysis: &Analysis) -> Vec<Str
     let untried = tuning.with_status(CandidateStatus::NotTried).count();
     if untried > 0 {
         let untried = count(untried, "candidate");
-        doubts.push(format!("The budget did not reach {untried}, so a better one may remain."));
+        doubts.push(format!(
+            "The screening had no time for {untried}, so a better one may remain. --thorough tries \
+             all that --budget allows."
+        ));
     }
     let slower = found.variants.iter().filter(|variant| variant.verdict == Verdict::Slower);
     let slower = words::list(slower.map(|it| analysis.variant(&it.workload, &it.labels)));
@@ -206,6 +243,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
+    use crate::analysis::analyse;
     use crate::analysis::tuning::tests::run;
     use crate::redact;
     use crate::report::{Format, render};
@@ -215,17 +253,18 @@ mod tests {
     }
 
     #[test]
-    fn a_gain_comes_with_its_price_and_the_report_ends_with_the_lines() {
+    fn a_gain_comes_with_its_price_and_the_lines_before_the_screening() {
         let text = text(&run(&[(4.0, 1.0), (2.0, 4.0)], 0.0));
         for part in [
-            "With --fast=true, the work took 0.71x its time under runsc, as a geometric mean",
+            "Use --fast=true. With that, the work took 0.71x its time under runsc, as a geometric mean",
             "These settings make work-3 slower.",
             "--fast=true: Some care.",
             "--network=none leaves containers with no network",
         ] {
             assert!(text.contains(part), "no {part:?} in {text}");
         }
-        assert!(text.ends_with("[runsc_config] network = \"none\" fast = \"true\""), "{text}");
+        let lines = "[runsc_config] network = \"none\" fast = \"true\" Settings that were tried";
+        assert!(text.contains(lines), "{text}");
     }
 
     #[test]
@@ -251,14 +290,17 @@ mod tests {
     }
 
     #[test]
-    fn without_a_confirmed_gain_no_lines_are_offered() {
+    fn without_a_confirmed_gain_the_answer_still_leads_and_no_lines_are_offered() {
         let mut unfinished = run(&[(4.0, 2.0)], 0.0);
         unfinished.events.clear();
         for (run, headline) in [
             (run(&[(4.0, 4.0)], 0.0), "No setting helped."),
             (run(&[(4.0, 3.8)], 0.5), "No gain was confirmed."),
-            (unfinished, "No gain can be stated"),
+            (unfinished, "No setting is recommended yet. --fast=true looked best"),
         ] {
+            let summary = summary(&run, &analyse(&run));
+            let first = &summary.sections[0].blocks[0];
+            assert!(matches!(first, Block::Paragraph(text) if text.starts_with(headline)));
             let text = text(&run);
             assert!(text.contains(headline) && !text.contains("daemon.json"), "{text}");
         }

@@ -124,6 +124,14 @@ impl Script {
         files
     }
 
+    /// Whether some output is redirected to a file that keeps it.
+    pub fn writes_by_redirection(&self) -> bool {
+        let to_a_file = regex::regex!(r"^\d*&?>[>|]?\s*([^\s&>|]\S*)");
+        let nodes = self.shallow_nodes().into_iter().filter(|node| node.kind() == "file_redirect");
+        let mut files = nodes.filter_map(|node| to_a_file.captures(self.text_of(node)));
+        files.any(|file| !file[1].starts_with("/dev/"))
+    }
+
     /// The text from each pipe to the script's end.
     pub fn after_pipes(&self) -> Vec<&str> {
         let pipes = self.nodes().into_iter().filter(|node| matches!(node.kind(), "|" | "|&"));

@@ -1,19 +1,20 @@
 //! Tuning on the fake backend. Arm `a` is the baseline, and `s` the starting arm.
 
+mod sessions;
+mod simulation;
+
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::analysis::tuning::{Confirmation, Outcome, confirm};
-use crate::analysis::{Analysis, analyse};
+use crate::analysis::analyse;
+use crate::analysis::tuning::{Confirmation, Outcome};
 use crate::backend::fake::{FakeBackend, Mishap};
 use crate::base::interrupt::Interrupted;
-use crate::base::random::Random;
 use crate::measure::tests::Study;
 use crate::measure::{Overrides, Silent, measure, resume};
 use crate::model::Candidate;
 use crate::protocol::{Catalogue, Installed, Selection};
-use crate::store::{Event, EventKind};
 use CandidateStatus::{ChangesResult, Chosen, Dropped, Failed, NotTried, Unavailable};
 
 const HEAD: &str = r#"
@@ -45,8 +46,14 @@ impl Study {
     fn search(&self, seconds: u64, rounds: Option<u32>) -> Result<Search> {
         let experiment = Experiment::new(self.source()?, &Overrides::default())?;
         let settings = SETTINGS.map(|name| {
+            let hints = match name {
+                "w" => "helps = []",
+                "y" => "helps = ['processes', 'memory']",
+                "z" => "helps = ['network']",
+                _ => "helps = ['processes']",
+            };
             format!(
-                "{{ name = '{name}', isolation = 'gvisor', args = ['-{name}'], gives_up = '.' }}"
+                "{{ name = '{name}', isolation = 'gvisor', args = ['-{name}'], gives_up = '.', {hints} }}"
             )
         });
         let file = format!("combinations = [['w', 'x']]\nsettings = [{}]", settings.join(", "));
@@ -72,6 +79,17 @@ impl Study {
         assert_eq!(backend.alive.load(Ordering::Relaxed), 0);
         ended?;
         Ok((self.stored(), testbed.clock().since(began)))
+    }
+
+    fn resume_tuning(&self) -> Run {
+        let run = self.stored();
+        let protocol = &run.manifest.protocol;
+        let testbed =
+            Testbed::probe(Arc::new(backend(&[])), protocol, &protocol.arms, "id", &Silent)
+                .unwrap();
+        let (folder, attempt) = resume(&run, &self.out(), &testbed, &Silent).unwrap();
+        measure(&testbed, &run, &folder, attempt, &Silent).unwrap();
+        self.stored()
     }
 }
 
@@ -125,17 +143,22 @@ fn a_round_that_the_budget_cannot_hold_whole_is_taken_by_the_best() {
 }
 
 #[test]
-fn until_decided_stops_on_the_winners_gain_and_needs_a_single_workload() {
-    let case = study(STARTUP);
-    let search = case.search(HOUR, None).unwrap().until_decided().unwrap();
-    let (run, _) = case.carry_out(search, backend(&[])).unwrap();
-    let found = confirmed(&run);
-    assert_eq!((run.stopped_after("work"), found.outcome), (Some(5), Outcome::Gain));
-    assert_eq!(found.overall.unwrap().method, crate::analysis::Method::Paired);
-
+fn a_confirmation_stops_all_its_workloads_once_the_gain_is_decided_also_after_a_resume() {
     let second = format!("[[workloads]]\nname = 'more'\nimage = 'any'\n{STARTUP}");
-    let two = study(&format!("{STARTUP}\n{second}")).search(HOUR, None).unwrap();
-    assert!(two.until_decided().is_err_and(|error| error.to_string().contains("--workloads")));
+    let case = study(&format!("{STARTUP}\n{second}"));
+    let mut search = case.search(HOUR, None).unwrap();
+    search.stop_when_decided().unwrap();
+    // Its starts so far: a probe, three rounds of screening, and two and a half of the confirmation.
+    let error = case.carry_out(search, backend(&[("s.x", 12, Mishap::Interrupt)])).unwrap_err();
+    let run = case.stored();
+    assert!(error.is::<Interrupted>());
+    assert_eq!(["work", "more"].map(|workload| run.rounds_taken(workload) >= 2), [true; 2]);
+
+    let run = case.resume_tuning();
+    let found = confirmed(&run);
+    assert_eq!([run.stopped_after("work"), run.stopped_after("more")], [Some(5); 2]);
+    assert_eq!((found.outcome, run.samples.len()), (Outcome::Gain, 30));
+    assert_eq!(found.overall.unwrap().method, crate::analysis::Method::Paired);
 }
 
 #[test]
@@ -225,54 +248,5 @@ fn an_interrupted_screening_leaves_nothing_and_an_interrupted_confirmation_resum
     assert!(error.is::<Interrupted>() && run.samples.len() > 30);
     assert_eq!((confirmed(&run).outcome, confirmed(&run).overall), (Outcome::Unfinished, None));
 
-    let protocol = &run.manifest.protocol;
-    let testbed =
-        Testbed::probe(Arc::new(backend(&[])), protocol, &protocol.arms, "id", &Silent).unwrap();
-    let (folder, attempt) = resume(&run, &case.out(), &testbed, &Silent).unwrap();
-    measure(&testbed, &run, &folder, attempt, &Silent).unwrap();
-    assert_eq!(confirmed(&case.stored()).outcome, Outcome::Gain);
-}
-
-/// How many of the seeded trials claim a gain, when every start takes up to 2 s longer at random.
-/// They take the samples that a run folder would hold, without writing one.
-fn claims(trials: u64, rounds: u32, slowdown: &[(&str, u32)]) -> usize {
-    let case = study(STARTUP);
-    let Search { experiment, tuning, budget } = case.search(HOUR, Some(rounds)).unwrap();
-    let slowdown = slowdown.iter().map(|&(arm, factor)| (arm.into(), factor)).collect();
-    let noise = Some(Mutex::new(Random::new(0)));
-    let backend = Arc::new(FakeBackend { slowdown, noise, ..FakeBackend::default() });
-    let testbed = &probe(&backend, &experiment);
-    let (draft, source) = start::draft(experiment, testbed, "id".into(), false, &Silent).unwrap();
-    let (root, mut claims) = (&source.root, 0);
-    for seed in 0..trials {
-        *backend.noise.as_ref().unwrap().lock().unwrap() = Random::new(seed);
-        backend.starts.lock().unwrap().clear();
-        backend.specs.lock().unwrap().clear();
-        let mut run = screen(&draft, testbed, root, tuning.clone(), budget, &Silent).unwrap();
-        let (last, observer) = (Vec::new(), &Silent);
-        let mut sampler = Sampler { testbed, run: &run, root, attempt: 1, observer, last };
-        let blocks = run.manifest.blocks();
-        let samples = blocks.iter().flat_map(|block| sampler.take(block).unwrap()).collect();
-        run.events.push(Event { time: run.manifest.started, kind: EventKind::Finished });
-        let analysis = Analysis { samples, ..Analysis::default() };
-        let found = confirm(&run, run.manifest.tuning.as_ref().unwrap(), &analysis);
-        assert!(found.overall.is_some());
-        claims += usize::from(found.outcome == Outcome::Gain);
-    }
-    claims
-}
-
-/// With the fewest rounds, and noise far above the threshold for a gain, which is the worst case.
-#[test]
-fn with_equal_candidates_a_gain_is_claimed_in_at_most_5_percent_of_1000_trials() {
-    let claims = claims(1000, 5, &[]);
-    println!("{claims} of 1000 trials claim a gain");
-    assert!(claims <= 50, "{claims}");
-}
-
-#[test]
-fn in_the_same_noise_a_real_gain_is_nearly_always_found() {
-    let slowdown = ["s", "s.w", "s.x", "s.z", "s.w.x"].map(|arm| (arm, 2));
-    let claims = claims(50, 20, &slowdown);
-    assert!(claims >= 40, "{claims}");
+    assert_eq!(confirmed(&case.resume_tuning()).outcome, Outcome::Gain);
 }
