@@ -16,7 +16,7 @@ pub fn tell_owner(wanted_shell: Option<&str>) -> io::Result<()> {
         uid: process::user(),
         gid: process::group(),
         shell: job::shell_name(wanted_shell),
-        has_wanted_shell: wanted_shell.and_then(job::locate_shell).is_some(),
+        has_wanted_shell: wanted_shell.and_then(job::locate_program).is_some(),
     };
     events::send_last(&Event::Owner(owner))
 }

@@ -6,9 +6,11 @@
 #![deny(unsafe_code)]
 
 mod check;
+mod confinement;
 mod count;
 mod events;
 mod guest;
+mod hand_over;
 mod job;
 mod memory;
 mod network;
@@ -19,6 +21,8 @@ mod price;
 mod sys;
 mod tail;
 mod wire;
+mod witness;
+mod wrap;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -27,9 +31,13 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 use crate::count::Mode;
+use crate::wrap::Wrap;
 
 const USAGE: &str = "usage: runner COMMAND, which is one of
   job FILE
+  wrapped SHARED-FOLDER job|run|checks|launch|time-out ARGUMENT...
+  launch WORKSPACE ACT... | witness WORKSPACE ACT... | time-out WORKSPACE SECONDS
+  stay-with COMMAND... | hand-over OWNER USER WORKSPACE
   count results|steps|separate-steps FOLDER FILE
   count probes FOLDER
   prices FOLDER
@@ -54,12 +62,22 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> io::Result<()> {
     match *args {
-        ["job", file] => job::run(file),
+        ["job", file] => job::run(file, None),
+
+        ["wrapped", shared_folder, ref command @ ..] => {
+            dispatch_wrapped(&Wrap::load(shared_folder)?, command)
+        }
+        ["launch", workspace, ref act @ ..] => witness::launch(None, workspace, act),
+        ["time-out", workspace, limit] => witness::time_out(None, workspace, seconds(limit)?),
+        ["witness", workspace, ref act @ ..] => witness::act(workspace, act),
+        ["hand-over", owner, user, workspace] => {
+            hand_over::run(parsed(owner)?, parsed(user)?, workspace)
+        }
 
         ["count", "probes", workdir] => count::run(Mode::Probes, workdir, || price::run(workdir)),
         ["count", mode, workdir, file] => {
             let mode = Mode::of_steps(mode).ok_or_else(usage)?;
-            count::run(mode, workdir, || job::run(file))
+            count::run(mode, workdir, || job::run(file, None))
         }
         ["prices", workdir] => price::run(workdir),
 
@@ -73,6 +91,12 @@ fn dispatch(args: &[&str]) -> io::Result<()> {
             check::run(&sandbox, seconds(limit)?, names)
         }
         ["neighbour", volume, life] => check::be_neighbour(volume, seconds(life)?),
+
+        ["stay-with", program, ref args @ ..] => {
+            let mut command = std::process::Command::new(program);
+            command.args(args);
+            wrap::run_to_end(command)
+        }
 
         ["owner"] => guest::tell_owner(None),
         ["owner", shell] => guest::tell_owner(Some(shell)),
@@ -104,6 +128,18 @@ fn dispatch(args: &[&str]) -> io::Result<()> {
         ["reach", address, port] => pod::reach(parsed(address)?, parsed(port)?),
         ["drain"] => io::copy(&mut io::stdin(), &mut io::sink()).map(drop),
 
+        _ => Err(usage()),
+    }
+}
+
+/// The commands that start what a user would, with the prefix before that.
+fn dispatch_wrapped(wrap: &Wrap, args: &[&str]) -> io::Result<()> {
+    match *args {
+        ["job", file] => job::run(file, Some(wrap)),
+        ["run", ref command @ ..] => wrap.run(command),
+        ["checks", volume, ..] => wrap.run_self(volume, args),
+        ["launch", workspace, ref act @ ..] => witness::launch(Some(wrap), workspace, act),
+        ["time-out", workspace, limit] => witness::time_out(Some(wrap), workspace, seconds(limit)?),
         _ => Err(usage()),
     }
 }

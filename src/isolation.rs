@@ -3,6 +3,10 @@
 //! The evidence comes from the arm's probe: what its command saw from inside (`GuestFacts`), and
 //! what the node saw of its processes (`Sighting`). Neither a backend nor a node draws a
 //! conclusion of its own. Nothing here does I/O.
+//!
+//! A sandbox that a file describes may add to that, or claim to. `proof` judges what it adds.
+
+pub mod proof;
 
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +91,10 @@ pub fn judge(evidence: &ProbeEvidence, arm: &Arm) -> Result<Identity, Contradict
     }
     if identity.isolation.is_none() && sighting.is_pod {
         identity = by_pods_kernel(guest, host);
+    }
+    // Its file claims no kernel, and another machine's need not be ours.
+    if arm.session().is_some_and(|session| session.remote && session.isolation.is_none()) {
+        return Ok(identity);
     }
     match contradiction(&identity, arm).or_else(|| wrong_kernel(&identity, arm, guest, host)) {
         Some(reason) => Err(Contradiction(reason)),

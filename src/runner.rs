@@ -1,5 +1,7 @@
 //! The static program that runs inside every sandbox, built from `runner/` by `build.rs`.
 
+#[path = "../runner/confinement.rs"]
+pub mod confinement;
 pub mod splitter;
 #[path = "../runner/tail.rs"]
 pub mod tail;

@@ -1,20 +1,22 @@
 //! How much of `bench` shows in its own figures, as ratios taken in one run. Needs root.
 //!
-//!     cargo bench --bench overhead [-- [--pairs N] [startup] [steps] [cpu]]
+//!     cargo bench --bench overhead [-- [--pairs N] [startup] [steps] [wrap] [cpu]]
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod own_cpu;
 mod per_step;
 mod startup;
+mod wrapped;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Parser;
 use sandbox_bench::analysis::{Medians, Series, interval};
 use sandbox_bench::backend::docker::{Choice, Docker, DockerSession};
-use sandbox_bench::backend::{Backend, State};
+use sandbox_bench::backend::{Backend, Settings, State};
 use sandbox_bench::base::interrupt;
 use sandbox_bench::image;
 use sandbox_bench::measure::kinds::{self, Context};
@@ -27,7 +29,7 @@ const ARMS: [&str; 2] = ["runc", "runsc"];
 #[derive(Parser)]
 struct Options {
     /// Which rows to measure
-    #[arg(value_enum, default_values = ["startup", "steps", "cpu"])]
+    #[arg(value_enum, default_values = ["startup", "steps", "wrap", "cpu"])]
     rows: Vec<Row>,
     /// Pairs of start-up samples per runtime. The other rows take a tenth as many
     #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
@@ -41,6 +43,7 @@ struct Options {
 enum Row {
     Startup,
     Steps,
+    Wrap,
     Cpu,
 }
 
@@ -49,7 +52,7 @@ fn main() -> Result<()> {
     interrupt::catch()?;
     let shipped = Source::shipped("default")?;
     let source = Source::open(&write_protocol(&shipped)?)?;
-    {
+    if rows.contains(&Row::Startup) || rows.contains(&Row::Steps) {
         let state = State::open()?;
         let _lock = state.lock("the overhead benchmark")?;
         let protocol = &source.protocol;
@@ -65,6 +68,7 @@ fn main() -> Result<()> {
             let arm = ArmFacts { name: name.into(), runtime: name.into(), ..ArmFacts::default() };
             let subject = Subject {
                 backend: &session,
+                settings: &Settings::default(),
                 docker,
                 source: &source,
                 image: &image,
@@ -79,6 +83,9 @@ fn main() -> Result<()> {
             }
         }
     }
+    if rows.contains(&Row::Wrap) {
+        wrapped::compare(&source, pairs.div_ceil(10))?;
+    }
     if rows.contains(&Row::Cpu) {
         own_cpu::measure(source.path())?;
     }
@@ -89,7 +96,9 @@ fn main() -> Result<()> {
 fn write_protocol(shipped: &Source) -> Result<PathBuf> {
     let head = include_str!("protocol.toml");
     let file = shipped.root.join("overhead.toml");
-    let workloads = per_step::workloads(&shipped.root)? + &own_cpu::workload();
+    let workloads = per_step::workloads(&shipped.root)?
+        + &wrapped::workloads(&shipped.root)?
+        + &own_cpu::workload();
     fs_err::write(&file, format!("{head}{workloads}"))?;
     Ok(file)
 }
@@ -106,6 +115,7 @@ fn steps_workload(name: &str, command: &str, count: u32) -> String {
 /// One runtime, ready to take samples through the product's own code.
 struct Subject<'a> {
     backend: &'a dyn Backend,
+    settings: &'a Settings,
     docker: &'a Docker,
     source: &'a Source,
     image: &'a str,
@@ -118,7 +128,7 @@ impl Subject<'_> {
         let protocol = &self.source.protocol;
         let workload = protocol.workload(name).context("no such workload")?;
         call(&Context {
-            settings: &Default::default(),
+            settings: self.settings,
             backend: self.backend,
             node: self.backend.node(),
             clock: self.backend.clock(),
@@ -172,7 +182,11 @@ fn print_row(what: &str, figures: &str, target: &str, met: bool) {
 }
 
 /// The ratio of medians, with the interval of a bootstrap over pairs.
-fn print_ratio(what: &str, (ours, bare): (Series, Series), at_most: f64) -> Result<()> {
+fn print_ratio(
+    what: &str,
+    (ours, bare): (Series, Series),
+    target: RangeInclusive<f64>,
+) -> Result<()> {
     let rules =
         Statistics { resample: Resample::Rounds, ..Protocol::shipped_default()?.statistics };
     let interval = interval(&ours, &bare, &rules, Medians::ratio)
@@ -180,6 +194,10 @@ fn print_ratio(what: &str, (ours, bare): (Series, Series), at_most: f64) -> Resu
     let (ours, bare) = ours.median().zip(bare.median()).context("no pairs")?;
     let ratio = ours / bare;
     let figures = format!("{:.2} ms / {:.2} ms = {ratio:.3}x {interval}", ours * 1e3, bare * 1e3);
-    print_row(what, &figures, &format!("at most {at_most}x"), ratio <= at_most);
+    let words = match (target.start(), target.end()) {
+        (0.0, most) => format!("at most {most}x"),
+        (least, most) => format!("{least} to {most}x"),
+    };
+    print_row(what, &figures, &words, target.contains(&ratio));
     Ok(())
 }

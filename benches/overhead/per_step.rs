@@ -29,5 +29,5 @@ pub fn compare(subject: &Subject, pairs: u32) -> Result<()> {
         Ok(seconds / f64::from(SHELLS))
     };
     let taken = interleave(pairs, || per_shell("steps"), || per_shell("bare"))?;
-    print_ratio(&format!("{}: a step / a bare fork and exec", subject.arm.name), taken, 1.1)
+    print_ratio(&format!("{}: a step / a bare fork and exec", subject.arm.name), taken, 0.0..=1.1)
 }

@@ -16,9 +16,9 @@ pub fn compare(subject: &Subject, pairs: u32) -> Result<()> {
     let name = &subject.arm.name;
 
     let taken = interleave(pairs, ours, || bare(subject, &spec))?;
-    print_ratio(&format!("{name}: startup / a bare loop"), taken, 1.02)?;
+    print_ratio(&format!("{name}: startup / a bare loop"), taken, 0.0..=1.02)?;
     let taken = interleave(pairs.div_ceil(10), ours, || hyperfine(subject, &spec))?;
-    print_ratio(&format!("{name}: startup / hyperfine 'docker run --rm'"), taken, 1.0)
+    print_ratio(&format!("{name}: startup / hyperfine 'docker run --rm'"), taken, 0.0..=1.0)
 }
 
 /// The four calls in one future, with none of our deadlines, guards or meters between them.

@@ -34,7 +34,7 @@ impl StartUp {
     pub fn is_over(&mut self, session: u32, elapsed: Duration) -> bool {
         let mut ticks = 0;
         let mut busy = false;
-        for process in processes::all().filter(|process| process.session == session) {
+        for process in processes::started_by(session) {
             ticks += process.ticks;
             busy |= process.is_busy();
         }
@@ -74,7 +74,7 @@ pub fn stop(scratch: &str, step: usize) {
 }
 
 fn members(session: u32) -> impl Iterator<Item = i32> {
-    let own = processes::all().filter(move |process| process.session == session);
+    let own = processes::started_by(session).into_iter();
     own.filter(|process| !process.has_ended()).map(|process| process.pid)
 }
 

@@ -21,6 +21,7 @@ const PIPE_CAPACITY: usize = 1 << 20;
 const READ_SIZE: usize = 1 << 16;
 /// After this, what cannot be killed is left to the container's removal.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const HELPERS_PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Children {
     /// Readable when a child has ended.
@@ -106,6 +107,33 @@ impl Children {
             ..printed(&running.tail)
         };
         Ok((done, status.is_none().then_some(running.pid)))
+    }
+
+    /// Starts a command, and kills it as at its limit once it `has_begun`.
+    pub fn cut_short(
+        &mut self,
+        program: &Program,
+        has_begun: impl Fn() -> bool,
+        limit: Duration,
+    ) -> io::Result<()> {
+        let mut running = self.start(program, 0)?;
+        while !has_begun() && running.start.elapsed() < limit {
+            if self.follow(&mut running, Duration::from_millis(5))?.is_some() {
+                return Err(io::Error::other("the command ended before its limit"));
+            }
+        }
+        kill_tree(running.pid);
+        Ok(())
+    }
+
+    /// A wrap's helpers may end a moment after its command. Tells whether any child still runs then.
+    pub fn await_helpers(&mut self) -> io::Result<bool> {
+        let start = Instant::now();
+        while reap_all() {
+            let Some(left) = HELPERS_PATIENCE.checked_sub(start.elapsed()) else { return Ok(true) };
+            self.wait(None, left)?;
+        }
+        Ok(false)
     }
 
     /// The one place where a user's command is started.
@@ -219,7 +247,7 @@ fn reap_all() -> bool {
 }
 
 /// As a shell gives it.
-fn exit_code(status: ExitStatus) -> Option<i32> {
+pub fn exit_code(status: ExitStatus) -> Option<i32> {
     status.code().or(status.signal().map(|number| 128 + number))
 }
 

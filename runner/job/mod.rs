@@ -3,28 +3,37 @@
 mod background;
 mod children;
 mod edit;
+mod exchange;
 mod pipes;
 mod processes;
 mod shell;
 
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{CString, OsStr};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use self::background::{LONGEST_START, StartUp};
 use self::children::Children;
+pub use self::children::exit_code;
+use self::exchange::Exchange;
 use self::pipes::Watch;
 use self::shell::Shell;
-pub use self::shell::{locate as locate_shell, name as shell_name};
+pub use self::shell::{locate as locate_program, name as shell_name};
 use crate::sys::spawn::Program;
 use crate::wire::{self, Action, Background, Done, Event, Job, Task};
+use crate::wrap::Wrap;
 use crate::{about, events, memory};
 
 /// Of the output of a step in which nothing failed: enough to tell what work it did.
 const SHORT_TAIL: usize = 2000;
 
-pub fn run(file: &str) -> io::Result<()> {
+/// A wrap is only for the steps' commands. Set-up, checks and edits are not the agent's shell.
+pub fn run(file: &str, wrap: Option<&Wrap>) -> io::Result<()> {
     events::hide()?;
     events::send(&Event::Ready)?;
     let text = fs::read_to_string(file).map_err(|error| about(file, &error))?;
@@ -33,9 +42,17 @@ pub fn run(file: &str) -> io::Result<()> {
     drop(text);
 
     let plain_shell = Shell::plain(&job)?;
-    let steps_shell = Shell::of_steps(&job)?;
-    let children = Children::new()?;
-    let mut worker = Worker { job: &job, children, commands: 0, start_up: Duration::ZERO };
+    let exchange = Exchange::of(&job, wrap);
+    exchange.fetch_state()?;
+    let prefix = wrap.map(|wrap| wrap.fill(&job.workdir, &job.denied)).transpose()?;
+    let steps_shell = Shell::of_steps(&job, &exchange, prefix.unwrap_or_default())?;
+    let mut worker = Worker {
+        job: &job,
+        exchange: &exchange,
+        children: Children::new()?,
+        commands: 0,
+        start_up: Duration::ZERO,
+    };
     for (tasks, shell, mark) in [
         (&job.setup, &plain_shell, Event::Begin),
         (&job.steps, &steps_shell, Event::Finish),
@@ -52,14 +69,34 @@ pub fn run(file: &str) -> io::Result<()> {
         let exhausted = mark == Event::End && job.is_last && memory::was_exhausted();
         events::send(if exhausted { &Event::Exhausted } else { &mark })?;
     }
+    exchange.store_state()?;
     if !job.stay.is_zero() {
         worker.children.stay(job.stay)?;
     }
     worker.children.hand_over()
 }
 
+/// Starts a command as a step is started, and kills it as at its limit once it `has_begun`.
+pub fn cut_short(
+    command: &Command,
+    has_begun: impl Fn() -> bool,
+    limit: Duration,
+) -> io::Result<()> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let own = command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+    let variables: BTreeMap<_, _> = env::vars_os().chain(own).collect();
+    let variables = variables.iter().map(|(name, value)| shell::variable(name, value));
+    let word = |word: &OsStr| CString::new(word.as_encoded_bytes());
+    let program = Program {
+        args: words.map(word).collect::<Result<_, _>>()?,
+        variables: variables.collect::<io::Result<_>>()?,
+    };
+    Children::new()?.cut_short(&program, has_begun, limit)
+}
+
 struct Worker<'a> {
     job: &'a Job,
+    exchange: &'a Exchange,
     children: Children,
     /// How many have been started.
     commands: usize,
@@ -88,6 +125,11 @@ impl Worker<'_> {
             },
         };
         self.start_up = done.waited;
+        if shell.is_wrapped() && done.left_running && task.background.is_none() {
+            let start = Instant::now();
+            done.left_running = self.children.await_helpers().unwrap_or(true);
+            done.waited += start.elapsed();
+        }
         done.waited += stopping;
         let part_failed = done.pipelines.iter().flatten().any(|status| pipes::part_failed(*status));
         if done.exit_code != Some(0) {
@@ -125,7 +167,13 @@ impl Worker<'_> {
         self.commands += 1;
         let has_pipes = !task.pipe_tails.is_empty();
         let can_watch = has_pipes && self.job.has_bash;
-        let watch = can_watch.then(|| Watch::new(self.commands, &task.pipe_tails)).flatten();
+        if shell.is_wrapped()
+            && let Err(error) = self.exchange.make()
+        {
+            return failed(1, &error);
+        }
+        let watch = || Watch::new(&self.exchange.notes, self.commands, &task.pipe_tails);
+        let watch = can_watch.then(watch).flatten();
         let limit = task.limit.unwrap_or(self.job.limit);
         let program = shell.command(text, task, folder, watch.as_ref());
         let ran = program.and_then(|program| match task.background {

@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 use std::{fs, process};
 
-/// Memory in every runtime.
-const FOLDER: &str = "/dev/shm";
+use super::shell::quoted;
+
 /// A shell stops taking notes after this many commands, so that a long loop is not slowed.
 const MOST_COMMANDS: usize = 200;
 /// Of one step. They must fit in an event.
@@ -63,8 +63,8 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     /// `None` if the notes have nowhere to go.
-    pub fn new(step: usize, tails: &'a [String]) -> Option<Self> {
-        let file = format!("{FOLDER}/.bench-pipes-{}-{step}", process::id());
+    pub fn new(folder: &str, step: usize, tails: &'a [String]) -> Option<Self> {
+        let file = format!("{folder}/.bench-pipes-{}-{step}", process::id());
         fs::write(&file, "").is_ok().then_some(Self { file, tails })
     }
 
@@ -72,7 +72,7 @@ impl<'a> Watch<'a> {
     pub fn script(&self) -> String {
         let tails: Vec<_> = self.tails.iter().map(|word| format!("'{word}'*")).collect();
         let lines: Vec<_> = SCRIPT.lines().map(str::trim_start).collect();
-        (lines.join(" ").replace("@FILE", &self.file))
+        (lines.join(" ").replace("@FILE", &quoted(&self.file)))
             .replace("@MOST", &MOST_COMMANDS.to_string())
             .replace("@CUT", CUT)
             .replace("@TAILS", &tails.join("|"))

@@ -22,6 +22,17 @@ impl Process {
     }
 }
 
+/// Those of a command's session, and all that descend from them: a wrap starts a session of its own.
+pub fn started_by(session: u32) -> Vec<Process> {
+    let (mut own, mut others): (Vec<_>, Vec<_>) = all().partition(|it| it.session == session);
+    let mut next = 0;
+    while let Some(parent) = own.get(next).map(|process| process.pid.unsigned_abs()) {
+        own.extend(others.extract_if(.., |process| process.parent == parent));
+        next += 1;
+    }
+    own
+}
+
 pub fn all() -> impl Iterator<Item = Process> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;

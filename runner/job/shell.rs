@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+use super::exchange::{Exchange, FOLDER_FILE, PROFILE_FILE, VARIABLES_FILE};
 use super::pipes::{self, Watch};
 use crate::sys::spawn::Program;
 use crate::wire::{Job, Task, Variable};
+use crate::wrap::Filled;
 
 /// Linux's limit on one argument, with its final NUL.
 const ARGUMENT_LIMIT: usize = 128 << 10;
@@ -25,32 +27,39 @@ pub struct Shell {
     /// What a shell starts with, unless it takes over those of the one before.
     variables: BTreeMap<OsString, OsString>,
     carried: Carried,
+    /// Empty unless it runs under a wrap.
+    prefix: Filled,
 }
 
 impl Shell {
     /// For set-up and checks, which are the protocol's own commands.
     pub fn plain(job: &Job) -> io::Result<Self> {
-        Self::find(job, None)
+        Self::find(&job.scratch, None)
     }
 
     /// For the steps, with the agent's shell and variables.
-    pub fn of_steps(job: &Job) -> io::Result<Self> {
-        let mut shell = Self::find(job, job.shell.as_deref())?;
+    pub fn of_steps(job: &Job, exchange: &Exchange, prefix: Filled) -> io::Result<Self> {
+        let mut shell = Self { prefix, ..Self::find(&exchange.state, job.shell.as_deref())? };
         for Variable { name, value } in &job.variables {
             shell.variables.insert(name.into(), value.into());
         }
-        shell.carried = Carried::of(job);
+        shell.carried = Carried::of(job, &exchange.state);
         Ok(shell)
     }
 
-    fn find(job: &Job, wanted: Option<&str>) -> io::Result<Self> {
+    fn find(scratch: &str, wanted: Option<&str>) -> io::Result<Self> {
         Ok(Self {
             program: program(wanted)
                 .ok_or_else(|| io::Error::other("the image has neither bash nor sh"))?,
-            script: format!("{}/.bench-script", job.scratch),
+            script: format!("{scratch}/.bench-script"),
             variables: env::vars_os().collect(),
             carried: Carried::default(),
+            prefix: Filled::default(),
         })
+    }
+
+    pub fn is_wrapped(&self) -> bool {
+        !self.prefix.words.is_empty()
     }
 
     /// Where the last shell ended, if that is carried and still there.
@@ -69,17 +78,28 @@ impl Shell {
         watch: Option<&Watch>,
     ) -> io::Result<Program> {
         let carried = &self.carried;
-        let mut args = vec![self.program.as_os_str().as_bytes()];
+        let mut args: Vec<&[u8]> = Vec::new();
+        if self.is_wrapped() && task.background.is_some() {
+            // A wrap may end with its parent. The agent stays, and this runner may not.
+            args.extend([&b"/proc/self/exe"[..], b"stay-with"]);
+        }
+        args.extend(self.prefix.words.iter().map(String::as_bytes));
+        args.push(self.program.as_os_str().as_bytes());
         let mut variables = vec![variable("PWD".as_ref(), folder.as_os_str())?];
+        let of_wrap = &self.prefix.variables;
+        for (name, value) in of_wrap {
+            variables.push(variable(name.as_ref(), value.as_ref())?);
+        }
         // On the command's first line, so that the shell's messages give the agent's line numbers.
         let mut script = String::new();
         if let Some(file) = carried.saved_variables() {
             // Without the image's own, so that a variable which was unset stays so.
             // To zsh, `command` means a program and never a built-in.
             let prefix = if self.program.ends_with("zsh") { "builtin" } else { "command" };
-            script += &format!("{prefix} . {file} 2>/dev/null; ");
+            script += &format!("{prefix} . {} 2>/dev/null; ", quoted(file));
         } else {
-            for (name, value) in self.variables.iter().filter(|(name, _)| *name != "PWD") {
+            let is_set = |name: &OsStr| name == "PWD" || of_wrap.iter().any(|it| name == &*it.0);
+            for (name, value) in self.variables.iter().filter(|(name, _)| !is_set(name)) {
                 variables.push(variable(name, value)?);
             }
             // Only here: an agent whose variables carry over had one shell, and logged in once.
@@ -95,6 +115,7 @@ impl Shell {
         let at_exit = watch.map_or("", |_| pipes::AT_EXIT).to_owned() + &save;
         if !at_exit.is_empty() {
             // It runs however the shell exits, and keeps the exit code.
+            let at_exit = at_exit.replace('\'', r"'\''");
             script += &format!("trap '{{ {at_exit}}} 2>/dev/null || :' EXIT; ");
         }
         if let Some(watch) = watch {
@@ -104,7 +125,7 @@ impl Shell {
             script += text;
         } else {
             fs::write(&self.script, text)?;
-            script += &format!(". {}", self.script);
+            script += &format!(". {}", quoted(&self.script));
         }
         args.extend([b"-c", b"--", script.as_bytes()]);
         Ok(Program {
@@ -136,13 +157,25 @@ pub fn name(wanted: Option<&str>) -> Option<String> {
     Some(name.unwrap_or("sh").to_owned())
 }
 
-fn variable(name: &OsStr, value: &OsStr) -> io::Result<CString> {
+pub fn variable(name: &OsStr, value: &OsStr) -> io::Result<CString> {
     Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?)
 }
 
 /// `/bin` first, where it nearly always is. A relative folder would depend on the step's own.
 fn search_path(path: &OsStr) -> impl Iterator<Item = PathBuf> {
     ["/bin".into()].into_iter().chain(env::split_paths(path).filter(|at| at.is_absolute()))
+}
+
+/// A path as one word. The working folder's may have any character.
+pub fn quoted(path: &str) -> String {
+    let mut word = String::new();
+    for letter in path.chars() {
+        if letter.is_ascii() && !letter.is_ascii_alphanumeric() && !"/._-".contains(letter) {
+            word.push('\\');
+        }
+        word.push(letter);
+    }
+    word
 }
 
 fn has_content(file: &str) -> bool {
@@ -159,11 +192,11 @@ struct Carried {
 }
 
 impl Carried {
-    fn of(job: &Job) -> Self {
+    fn of(job: &Job, folder: &str) -> Self {
         Self {
-            folder: job.carry_folder.then(|| format!("{}/.bench-folder", job.scratch)),
-            variables: job.carry_variables.then(|| format!("{}/.bench-variables", job.scratch)),
-            profile: job.profile_once.then(|| format!("{}/.bench-profile", job.scratch)),
+            folder: job.carry_folder.then(|| format!("{folder}/{FOLDER_FILE}")),
+            variables: job.carry_variables.then(|| format!("{folder}/{VARIABLES_FILE}")),
+            profile: job.profile_once.then(|| format!("{folder}/{PROFILE_FILE}")),
         }
     }
 
@@ -175,16 +208,18 @@ impl Carried {
     /// A command for the start of the shell that has read the profile.
     fn save_profile(&self) -> String {
         match &self.profile {
-            Some(file) => format!("(unset PWD; export -p; typeset -f || :) >|{file} 2>/dev/null; "),
+            Some(file) => {
+                format!("(unset PWD; export -p; typeset -f || :) >|{} 2>/dev/null; ", quoted(file))
+            }
             None => String::new(),
         }
     }
 
     /// Commands that save the state, with built-ins alone.
     fn save(&self) -> String {
-        let folder = self.folder.iter().map(|file| format!("pwd >|{file}; "));
+        let folder = self.folder.iter().map(|file| format!("pwd >|{}; ", quoted(file)));
         let variables =
-            self.variables.iter().map(|file| format!("unset PWD; export -p >|{file}; "));
+            self.variables.iter().map(|file| format!("unset PWD; export -p >|{}; ", quoted(file)));
         folder.chain(variables).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::codec::{Wire, Words, fields, put_word, variants};
-use super::{Counts, Done};
+use super::{Counts, Done, Testimony};
 
 /// A job's events come in this order: `Ready`, set-up, `Begin`, steps, `Finish`, checks, `End`.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,10 @@ pub enum Event {
 
     Owner(Owner),
     Guest(Guest),
+
+    Witnessed(Testimony),
+    /// Whether a process that a witness left behind still runs.
+    Alive(bool),
 
     /// The memory that was asked for is filled.
     Held,
@@ -133,6 +137,8 @@ variants!(Event:
     CheckEnds { name: name, verdict: verdict },
     Owner { 0: owner },
     Guest { 0: guest },
+    Witnessed { 0: testimony },
+    Alive { 0: alive },
     Held {},
     Freed {},
     Touched { count: count, elapsed: elapsed },

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Denied;
 use super::codec::{Wire, Words, fields, put_word, variants};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +29,8 @@ pub struct Job {
     pub stay: Duration,
     /// Nothing else will run in the container, so it is time to look for kills for memory.
     pub is_last: bool,
+    /// Only under a wrap.
+    pub denied: Denied,
     pub setup: Vec<Task>,
     pub steps: Vec<Task>,
     pub check: Vec<Task>,
@@ -116,7 +119,7 @@ pub struct Done {
 
 fields!(Job:
     workdir, scratch, limit, tail, carry_folder, carry_variables, profile_once, shell, variables,
-    has_bash, stay, is_last, setup, steps, check
+    has_bash, stay, is_last, denied, setup, steps, check
 );
 fields!(Variable: name, value);
 fields!(Task: action, cwd, login, limit, keep_output, pipe_tails, background, stops, pause);

@@ -5,11 +5,15 @@ mod codec;
 mod counts;
 mod event;
 mod job;
+mod witness;
+mod wrap;
 
 pub use codec::{decode, encode};
 pub use counts::*;
 pub use event::*;
 pub use job::*;
+pub use witness::*;
+pub use wrap::*;
 
 /// The runner's last words in a pod, on standard error. They tell its end from a broken stream.
 pub const CONFIRMATION: &str = "\0runner ends\n";

@@ -62,7 +62,10 @@ fn facts(manifest: &Manifest) -> Value {
         arm["identity"]["evidence"].take();
         // A program goes by its role, and is the same wherever it is installed.
         for program in arm["programs"].as_array_mut().into_iter().flatten() {
-            program["name"] = program["role"].take();
+            let role = program["role"].take();
+            let file = program["path"].as_str().and_then(|path| path.rsplit('/').next());
+            // An arm may have several tools.
+            program["name"] = file.filter(|_| role == "tool").map_or(role, Value::from);
             program["path"].take();
         }
     }

@@ -33,6 +33,7 @@ fn beyond(own: &Container, other: &Container) -> Container {
     only.env.retain(|name, _| !other.env.contains_key(name));
     only.capabilities.retain(|name| !other.capabilities.contains(name));
     only.seccomp.take_if(|_| own.seccomp == other.seccomp);
+    only.user_namespaces &= !other.user_namespaces;
     only
 }
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::not_offered;
 use crate::model::{ContainerState, Fault};
-use crate::protocol::{Container, Limits, Seccomp};
+use crate::protocol::{Container, Limits, Seccomp, is_unprivileged};
 
 /// Dropping it removes it, so every way out cleans up.
 pub trait Sandbox: Send + Sync {
@@ -112,16 +112,30 @@ pub struct Settings {
     pub capabilities: Vec<String>,
     /// A profile's text, or `unconfined`. `None` keeps the backend's own.
     pub seccomp: Option<String>,
+    /// A backend goes by `allows_user_namespaces`.
+    pub user_namespaces: bool,
 }
 
 impl Settings {
     pub fn read(container: &Container) -> anyhow::Result<Self> {
-        let Container { user, env, capabilities, seccomp } = container.clone();
+        let Container { user, env, capabilities, seccomp, user_namespaces } = container.clone();
         let seccomp = match seccomp {
             Some(Seccomp::Profile(path)) => Some(Seccomp::read(&path)?),
             word => word.map(String::from),
         };
-        Ok(Self { user, env, capabilities, seccomp })
+        Ok(Self { user, env, capabilities, seccomp, user_namespaces })
+    }
+
+    /// Without the user and the variables, which are for the workloads' images. A loosened
+    /// sandbox's user is a number, and stays.
+    pub fn for_any_image(&self) -> Self {
+        let user = self.user.clone().filter(|_| self.allows_user_namespaces());
+        Self { user, env: BTreeMap::new(), ..self.clone() }
+    }
+
+    /// Whether `/proc` is to be unmasked. Never for a user who may be root, whatever was asked for.
+    pub fn allows_user_namespaces(&self) -> bool {
+        self.user_namespaces && self.user.as_deref().is_some_and(is_unprivileged)
     }
 }
 

@@ -53,7 +53,8 @@ pub fn run(args: Args) -> Result<()> {
     if !measure::choose_limits(&mut protocol.limits, args.cpus, args.memory).is_empty() {
         protocol.validate()?;
     }
-    let (arms, _) = measure::choose_arms(&protocol, &source.root, &args.runtimes)?;
+    let asked = protocol.add_sandboxes(&args.runtimes)?;
+    let (arms, _) = measure::choose_arms(&protocol, &source.root, &asked)?;
     let id = measure::new_id();
     let state = State::open()?;
     let _lock = state.lock("doctor")?;

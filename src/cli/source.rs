@@ -10,7 +10,7 @@ use crate::protocol::{SHIPPED, Source};
 #[derive(clap::Args)]
 pub struct SourceArg {
     /// A protocol file, or the name of a built-in one: default, quick, density, lifecycle,
-    /// network or compat [default: ./protocol.toml if there is one, else default]
+    /// network, compat or growth [default: ./protocol.toml if there is one, else default]
     #[arg(long, value_name = "FILE")]
     protocol: Option<PathBuf>,
     /// Use the quick protocol: five lighter workloads that take about three minutes

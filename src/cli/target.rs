@@ -154,6 +154,11 @@ impl TargetArg {
         display: &Display,
     ) -> Result<Testbed> {
         privileges.check(subject.arms)?;
+        let mut protocol = subject.protocol.clone();
+        for recipe in protocol.images.values_mut().filter_map(|image| image.recipe.as_mut()) {
+            *recipe = std::path::absolute(subject.root.join(&recipe))?;
+        }
+        let subject = &Subject { protocol: &protocol, ..*subject };
         match self.docker() {
             Some(docker) => docker.probe(subject, state, display),
             None => self.probe_cluster(subject, state, display),

@@ -10,6 +10,7 @@ mod base;
 mod bootstrap;
 mod dockerfile;
 mod export;
+mod hand_over;
 pub mod installs;
 mod mirrors;
 mod pulled;
@@ -28,6 +29,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::archive::add_folder;
 use self::dockerfile::Dockerfile;
+pub use self::hand_over::hand_over;
 use self::mirrors::Mirrors;
 pub use self::pulled::{is_present, registry_of, remove_pulled};
 pub use self::recipe::Recipe;

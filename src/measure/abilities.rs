@@ -12,8 +12,8 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::kinds::{Context, checkpoint, density, network, pause};
-use super::{Observer, Testbed};
-use crate::backend::{Ability, Backend, Settings};
+use super::{Observer, Testbed, wrap};
+use crate::backend::{Ability, Backend};
 use crate::base::text;
 use crate::model::{ArmFacts, Fault, NotMeasured, Obstacle};
 use crate::protocol::{
@@ -49,9 +49,10 @@ pub(super) fn rule_out(testbed: &mut Testbed, protocol: &Protocol) {
             lost.push(NotMeasured::workload(&workload.name, None, shared.clone()));
             continue;
         }
-        for arm in &testbed.arms {
-            if let Some(obstacle) = obstacles.get(&arm.backend) {
-                lost.push(NotMeasured::workload(&workload.name, Some(&arm.name), obstacle.clone()));
+        for (arm, backend) in testbed.backends_of_arms() {
+            let of_wrap = || wrap::check_workload(protocol, &arm.name, backend, workload).err();
+            if let Some(obstacle) = obstacles.get(&arm.backend).cloned().or_else(of_wrap) {
+                lost.push(NotMeasured::workload(&workload.name, Some(&arm.name), obstacle));
             }
         }
     }
@@ -89,9 +90,7 @@ pub(super) fn try_out(
             }
             observer.note(&format!("Trying {} in {}.", arm.name, workload.name));
             let context = testbed.probe_context(protocol, workload, &arm, run, &|_| {});
-            // The user and the variables are for the workloads' images.
-            let settings =
-                Settings { user: None, env: Default::default(), ..context.settings.clone() };
+            let settings = context.settings.for_any_image();
             let context = Context { settings: &settings, ..context };
             let obstacle = miniature.take(&context)?;
             let created = context.created.into_inner()?;

@@ -36,15 +36,18 @@ fn change_limit<T: Copy + PartialEq + std::fmt::Display>(
 }
 
 /// The arms to probe, and how the choice deviates. Each has its paths starting from `root`, and all
-/// of its container's settings.
+/// of its container's settings. A wrap brings its floor with it.
 pub fn choose_arms(
     protocol: &Protocol,
     root: &Path,
     asked: &[String],
 ) -> Result<(Vec<Arm>, Option<String>)> {
     let asked = asked.iter().filter(|name| !protocol.is_control(name)).cloned().collect_vec();
-    let (mut arms, deviation) =
+    let (arms, deviation) =
         choose("--runtimes", &asked, &protocol.arms, |arm| (&arm.name, arm.optional))?;
+    let floors = arms.iter().filter_map(|arm| protocol.floor_of(arm)).collect_vec();
+    let is_chosen = |arm: &&Arm| arms.contains(arm) || floors.contains(arm);
+    let mut arms = protocol.arms.iter().filter(is_chosen).cloned().collect_vec();
     for arm in &mut arms {
         if let Some(path) = &mut arm.kata_config {
             *path = std::path::absolute(root.join(&path))?;

@@ -149,7 +149,8 @@ impl Experiment {
 
     fn choose_arms(&mut self, overrides: &Overrides) -> Result<()> {
         let protocol = &mut self.protocol;
-        let (arms, deviation) = choose_arms(protocol, &self.source.root, &overrides.runtimes)?;
+        let runtimes = protocol.add_sandboxes(&overrides.runtimes)?;
+        let (arms, deviation) = choose_arms(protocol, &self.source.root, &runtimes)?;
         self.arms = arms;
         self.deviations.extend(deviation);
         if overrides.no_control

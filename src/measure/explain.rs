@@ -34,6 +34,7 @@ pub fn ask_to_explain(run: &Run, folder: &Folder, observer: &dyn Observer) -> Re
         if !has_steps
             || Label::Concurrency.of(&block.labels).is_some()
             || manifest.protocol.is_control(block.arm)
+            || manifest.protocol.is_for_wraps(block.arm)
         {
             continue;
         }
@@ -47,7 +48,15 @@ pub fn ask_to_explain(run: &Run, folder: &Folder, observer: &dyn Observer) -> Re
             wanted[place].arms.push(block.arm.to_owned());
         }
     }
-    if wanted.is_empty() {
+    let wraps = manifest.arms.iter().filter(|arm| manifest.protocol.is_for_wraps(&arm.name));
+    let wraps = wraps.map(|arm| &arm.name).join(", ");
+    if !wraps.is_empty() {
+        observer.note(&format!(
+            "--explain leaves out {wraps}. It prices what commands do, and a wrap's cost is its own \
+             start before each of them, which --protocol growth measures."
+        ));
+        wanted.retain(|study| study.arms.len() > 1);
+    } else if wanted.is_empty() {
         observer.warn(
             "--explain has nothing to do: it needs a `steps` or `replay` workload without `concurrency`",
         );

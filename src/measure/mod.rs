@@ -1,8 +1,10 @@
 //! A run from end to end: what to measure, what can be measured, and taking the samples.
 
 mod abilities;
+mod captured;
 mod checkout;
 mod choice;
+mod conformance;
 mod drift;
 mod experiment;
 mod explain;
@@ -22,6 +24,7 @@ mod testbed;
 mod tests;
 mod trial;
 mod tune;
+mod wrap;
 
 use std::time::Duration;
 

@@ -50,8 +50,7 @@ impl Prober<'_> {
         let Self { rig, arm, protocol, registered, .. } = *self;
         let command = runner::command(&["probe"]);
         let spec = SandboxSpec {
-            // The user and the variables are for the workloads' images. This one has no users.
-            settings: Settings { user: None, env: Default::default(), ..rig.settings.clone() },
+            settings: rig.settings.for_any_image(),
             cgroup_parent: rig.cpu.cgroup_parent(),
             ..SandboxSpec::new(run, &rig.probe_image, &registered.name, &protocol.limits, command)
         };
@@ -77,6 +76,9 @@ impl Prober<'_> {
         let explained = self.rig.backend.explain(self.arm, &self.protocol.limits, failure);
         if self.starts_without_privileges(spec)? {
             let fix = "correct `capabilities` or `seccomp` in the protocol: it starts without them";
+            let for_wraps =
+                "leave out the wraps that need user namespaces: it starts without those";
+            let fix = if spec.settings.user_namespaces { for_wraps } else { fix };
             return Ok(NotMeasured { fix: Some(fix.into()), ..explained });
         }
         Ok(self.tight_limit(spec)?.unwrap_or(explained))

@@ -8,14 +8,16 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
 
+use super::conformance::Examination;
 use super::fleet::Pulls;
 use super::kinds::Context;
 use super::kinds::steps::Trees;
 use super::probe::{ProbeOutcome, Prober};
+use super::wrap::{ProbedWrap, WrapProber};
 use super::{Observer, abilities};
 use crate::backend::{self, Backend, Settings};
 use crate::base::clock::Clock;
-use crate::model::{ArmFacts, HostFacts, Labels, NotMeasured};
+use crate::model::{ArmFacts, HostFacts, Labels, NotMeasured, Obstacle};
 use crate::node::{CpuMeter, Node};
 use crate::protocol::{Arm, Protocol, Workload};
 use crate::store::Run;
@@ -63,7 +65,8 @@ impl Rig {
 
 impl Testbed {
     /// Tries each arm on the engine's node. An error is a fault of the host: an arm that fails is
-    /// listed in `not_measured`.
+    /// listed in `not_measured`. A wrap may need one of the protocol's images, so their recipes must
+    /// have absolute paths.
     pub fn probe(
         engine: Arc<dyn Backend>,
         protocol: &Protocol,
@@ -84,7 +87,7 @@ impl Testbed {
             others: Vec::new(),
         };
         let mut shared_rigs = BTreeMap::new();
-        for arm in arms {
+        for arm in arms.iter().filter(|arm| arm.wrap().is_none()) {
             let backend = backend::for_arm(arm, &testbed.engine);
             let settings = Settings::read(&arm.container)?;
             let registered = match backend.runtime(arm) {
@@ -105,15 +108,79 @@ impl Testbed {
             let mut prober = Prober { rig: &rig, protocol, arm, registered: &registered, created };
             match prober.probe(run)? {
                 ProbeOutcome::Passed(probed) => {
-                    testbed.arms.push(probed.facts);
-                    testbed.rigs.insert(arm.name.clone(), Rig { cpu: probed.cpu, ..rig });
+                    let rig = Rig { cpu: probed.cpu, ..rig };
+                    testbed.admit(arm, probed.facts, rig, protocol, run)?;
                 }
                 ProbeOutcome::Failed(why) => testbed.not_measured.push(why),
             }
         }
+        for arm in arms.iter().filter(|arm| arm.wrap().is_some()) {
+            testbed.probe_wrap(arm, protocol, run, observer)?;
+        }
+        testbed.arms.sort_by_key(|facts| arms.iter().position(|arm| arm.name == facts.name));
         abilities::rule_out(&mut testbed, protocol);
+
         abilities::try_out(&mut testbed, protocol, run, observer)?;
         Ok(testbed)
+    }
+
+    /// For an arm that has passed its probe. A session must pass the conformance checks too.
+    fn admit(
+        &mut self,
+        arm: &Arm,
+        mut facts: ArmFacts,
+        rig: Rig,
+        protocol: &Protocol,
+        run: &str,
+    ) -> Result<()> {
+        if let Some(file) = &arm.sandbox {
+            let runtime = &facts.runtime;
+            let image = &rig.probe_image;
+            let checks =
+                Examination { rig: &rig, protocol, file, runtime, image, run, floor: None };
+            match checks.take(&mut self.probes)? {
+                Ok(passed) => facts.proof = Some(passed.proof),
+                Err(obstacle) => {
+                    self.refuse(arm, obstacle);
+                    return Ok(());
+                }
+            }
+        }
+        self.arms.push(facts);
+        self.rigs.insert(arm.name.clone(), rig);
+        Ok(())
+    }
+
+    /// For after every other arm.
+    fn probe_wrap(
+        &mut self,
+        arm: &Arm,
+        protocol: &Protocol,
+        run: &str,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let file = arm.sandbox.as_ref().context("a wrap has no file")?;
+        let name = &protocol.floor_of(arm).context("a wrap has no floor")?.name;
+        let Some(floor) = self.arms.iter().find(|facts| facts.name == *name) else {
+            let reason = format!("it runs in the sandboxes of {name}, which cannot be measured");
+            self.refuse(arm, Obstacle::new(reason, format!("see what {name} needs")));
+            return Ok(());
+        };
+        observer.note(&format!("Probing {}.", arm.name));
+        let floors_rig = &self.rigs[name];
+        let prober = WrapProber { protocol, arm, file, floor, floors_rig, run, observer };
+        match prober.probe(&mut self.probes)? {
+            Ok(ProbedWrap { facts, rig }) => {
+                self.arms.push(facts);
+                self.rigs.insert(arm.name.clone(), rig);
+            }
+            Err(obstacle) => self.refuse(arm, obstacle),
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self, arm: &Arm, Obstacle { reason, fix }: Obstacle) {
+        self.not_measured.push(NotMeasured::arm(&arm.name, reason, fix));
     }
 
     pub fn node(&self) -> &dyn Node {

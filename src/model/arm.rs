@@ -3,8 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Obstacle;
-use super::Program;
+use super::{Obstacle, Program, Proof};
 use crate::base::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +40,9 @@ pub struct ArmFacts {
     pub start_delay: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared_overhead: Option<Overhead>,
+    /// Of an arm that has a sandbox's file. A wrap's other facts are those of its floor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
 }
 
 /// What a RuntimeClass has the scheduler reserve for each pod, beyond its containers' requests.

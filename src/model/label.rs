@@ -9,6 +9,7 @@ crate::base::named! {
     Label {
         Storage = "storage", Way = "way", Trace = "trace", Concurrency = "concurrency",
         Fill = "fill", Phase = "phase", Sandboxes = "sandboxes", Collector = "collector",
+        Size = "size",
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 crate::base::named! {
-    /// What a file does for a sandbox. An arm has at most one file in each role.
+    /// What a file does for a sandbox. An arm has at most one file in each role but `Tool`.
     ProgramRole {
         /// What the engine calls, such as `runc` or `runsc`.
         Runtime = "runtime",
@@ -21,6 +21,8 @@ crate::base::named! {
         GuestKernel = "guest-kernel",
         /// The guest's root file system, or its initrd.
         GuestImage = "guest-image",
+        /// A program of a sandbox's file, or a library that one needs.
+        Tool = "tool",
     }
 }
 
@@ -45,13 +47,19 @@ impl Program {
         programs.iter().find(|program| program.role == role)
     }
 
+    /// What tells it from the arm's other programs: its role, and a tool's name.
+    pub fn slot(&self) -> (ProgramRole, &str) {
+        let name = self.path.rsplit('/').next().filter(|_| self.role == ProgramRole::Tool);
+        (self.role, name.unwrap_or_default())
+    }
+
     /// Only contents count: an installation that has moved is still the same.
     pub fn changes<'a>(old: &'a [Self], new: &'a [Self]) -> Vec<ProgramChange<'a>> {
-        let roles: BTreeSet<_> = old.iter().chain(new).map(|program| program.role).collect();
+        let slots: BTreeSet<_> = old.iter().chain(new).map(Self::slot).collect();
         let mut changes = Vec::new();
-        for role in roles {
-            let old = Self::find(old, role);
-            let new = Self::find(new, role);
+        for slot @ (role, _) in slots {
+            let old = old.iter().find(|program| program.slot() == slot);
+            let new = new.iter().find(|program| program.slot() == slot);
             if old.map(|old| &old.sha256) != new.map(|new| &new.sha256) {
                 changes.push(ProgramChange { role, old, new });
             }

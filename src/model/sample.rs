@@ -69,6 +69,8 @@ impl Reading {
     pub const NEEDED_SHELL: &str = "needed_shell";
     /// The note that says why the first of a sample's failed units failed.
     pub const FIRST_FAILURE: &str = "first_failure";
+    /// Set where a file that a wrap was told to deny could be read.
+    pub const DENIED: &str = "denied";
 
     pub fn failed(failure: Failure) -> Self {
         Self { outcome: Outcome::Failed(failure), ..Self::default() }

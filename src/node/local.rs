@@ -179,6 +179,10 @@ impl Node for LocalNode {
         lock(&self.settler).settle(ids, limit).map(Some)
     }
 
+    fn has_strays(&self, ids: &[String]) -> bool {
+        host::remaining(ids) > 0
+    }
+
     /// After a start that failed, Docker can leave the shim, the gofer and the sandbox running.
     fn end_strays(&self, ids: &[String]) {
         for pid in host::remaining_pids(ids).into_iter().filter_map(Pid::from_raw) {

@@ -130,6 +130,11 @@ pub trait Node: Send + Sync {
         Ok(None)
     }
 
+    /// Whether processes of these sandboxes can be seen to run.
+    fn has_strays(&self, _ids: &[String]) -> bool {
+        false
+    }
+
     /// Kills what is left of sandboxes that the backend has removed.
     fn end_strays(&self, _ids: &[String]) {}
 

@@ -10,11 +10,16 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Protocol;
+use super::sandbox::Need;
+use super::{Arm, Protocol};
 use crate::base::text;
 
 /// Docker's own profile has about 15 KiB.
 const MAX_PROFILE: ByteSize = ByteSize::kib(512);
+
+/// The id of the user and the group that take the place of one who may be root. No distribution
+/// gives it out, and it fits into a pod's range.
+pub const STAND_IN: u32 = 61000;
 
 /// The protocol's `[container]` table, or an arm's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +36,9 @@ pub struct Container {
     /// Without it, the engine's own profile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seccomp: Option<Seccomp>,
+    /// Its commands may make namespaces and mount a `/proc` in them, as bubblewrap does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub user_namespaces: bool,
 }
 
 /// What takes the place of the engine's seccomp profile.
@@ -45,19 +53,48 @@ pub enum Seccomp {
 impl Protocol {
     /// The protocol's table with the arm's laid over it. Variables and capabilities add up.
     pub fn container_of(&self, arm: &str) -> Container {
-        let shared = self.container.clone();
-        let own = self.arm(arm).map(|arm| arm.container.clone()).unwrap_or_default();
-        let capabilities = shared.capabilities.iter().chain(&own.capabilities);
-        Container {
-            capabilities: capabilities.map(|name| capability(name)).sorted().dedup().collect(),
-            user: own.user.or(shared.user),
-            env: shared.env.into_iter().chain(own.env).collect(),
-            seccomp: own.seccomp.or(shared.seccomp),
+        let own = self.arm(arm).map(|arm| self.own_container(arm)).unwrap_or_default();
+        let mut container = own.over(self.container.clone());
+        if container.user_namespaces {
+            container.seccomp.get_or_insert(Seccomp::Unconfined);
+            // With an unmasked `/proc`, root could change the host's kernel through `/proc/sys`.
+            if !container.user.as_deref().is_some_and(is_unprivileged) {
+                container.user = Some(format!("{STAND_IN}:{STAND_IN}"));
+            }
         }
+        container
+    }
+
+    /// Without the protocol's. A wrap has that of the arm that it is inside, and what it needs.
+    pub(super) fn own_container(&self, arm: &Arm) -> Container {
+        let Some((wrap, outer)) = arm.wrap().zip(self.outer_of(arm)) else {
+            return arm.container.clone();
+        };
+        let mut own = arm.container.clone().over(outer.container.clone());
+        // A session is as loose as its own file makes it.
+        own.user_namespaces |=
+            outer.sandbox.is_none() && wrap.needs.contains(&Need::UserNamespaces);
+        own
     }
 }
 
+/// Whether a user is given by number, and has nothing of root's. A name could stand for any id.
+pub fn is_unprivileged(user: &str) -> bool {
+    user.split(':').all(|id| id.parse::<u16>().is_ok_and(|id| id != 0))
+}
+
 impl Container {
+    fn over(self, below: Self) -> Self {
+        let capabilities = below.capabilities.iter().chain(&self.capabilities);
+        Self {
+            capabilities: capabilities.map(|name| capability(name)).sorted().dedup().collect(),
+            user: self.user.or(below.user),
+            env: below.env.into_iter().chain(self.env).collect(),
+            seccomp: self.seccomp.or(below.seccomp),
+            user_namespaces: self.user_namespaces || below.user_namespaces,
+        }
+    }
+
     /// Whether it sets nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -74,7 +111,12 @@ impl Container {
     /// What may let a container do more than the engine's defaults do, as phrases.
     pub fn privileges(&self) -> Vec<String> {
         let added = self.capabilities.iter().map(|name| format!("the capability {name}"));
-        added.chain(self.seccomp.as_ref().map(Seccomp::to_string)).collect()
+        let mut privileges =
+            added.chain(self.seccomp.as_ref().map(Seccomp::to_string)).collect_vec();
+        if self.user_namespaces {
+            privileges.push("an unmasked /proc and no AppArmor profile (never as root)".into());
+        }
+        privileges
     }
 
     /// Every setting as a phrase. Variables may hold secrets, so they are only named.

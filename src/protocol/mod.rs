@@ -38,13 +38,14 @@ mod written;
 
 pub use candidates::{Installed, Proposal, Selection};
 pub use catalogue::{Catalogue, Setting};
-pub use container::{Container, Seccomp};
+pub use container::{Container, STAND_IN, Seccomp, is_unprivileged};
 pub use fingerprint::{Change, describe};
 pub use flags::Flag;
 pub use kinds::compat::Compat;
 pub use kinds::density::{
     Burst, Collection, CollectionMode, Density, DensityMetric, Guard, GuardLimit, Phase,
 };
+pub use kinds::growth::{Grows, Growth};
 pub use kinds::network::{Destination, Network};
 pub use kinds::replay::{Compare, Replay, Way};
 pub use kinds::steps::{ShellStep, Steps, Storage};

@@ -9,7 +9,8 @@ use super::Protocol;
 use super::document::WrittenProtocol;
 
 /// The names of the built-in protocols.
-pub const SHIPPED: [&str; 6] = ["default", "quick", "density", "lifecycle", "network", "compat"];
+pub const SHIPPED: [&str; 7] =
+    ["default", "quick", "density", "lifecycle", "network", "compat", "growth"];
 
 static FOLDERS: [(&str, Dir); 3] = [
     ("protocol", include_dir!("$CARGO_MANIFEST_DIR/protocol")),

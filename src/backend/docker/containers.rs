@@ -117,14 +117,25 @@ impl Docker {
         let limits = &spec.limits;
         let settings = &spec.settings;
         let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
+        let is_carrier = spec.command == crate::runner::command(&[]);
         let mount = |(folder, volume): (&String, &String)| Mount {
             target: Some(folder.clone()),
             source: Some(volume.clone()),
             typ: Some(MountType::VOLUME),
+            // Every sandbox of a wrap has the same one, unless it is there to fill it.
+            read_only: Some(folder == crate::runner::wire::TOOLS && !is_carrier),
             ..Default::default()
         };
         #[allow(clippy::cast_possible_truncation, reason = "the protocol bounds the count of CPUs")]
         let nano_cpus = limits.cpus.map(|cpus| (cpus * 1e9).round() as i64);
+        let mut security =
+            Vec::from_iter(settings.seccomp.iter().map(|it| format!("seccomp={it}")));
+        // The kernel mounts a new `/proc` only where no part of the old one is covered.
+        let uncovered = settings.allows_user_namespaces().then(Vec::new);
+        if uncovered.is_some() {
+            // No setuid program of the image may make a command root there.
+            security.extend(["no-new-privileges", "apparmor=unconfined"].map(String::from));
+        }
         ContainerCreateBody {
             image: Some(spec.image.clone()),
             entrypoint: Some(spec.command.clone()),
@@ -140,7 +151,9 @@ impl Docker {
             host_config: Some(HostConfig {
                 runtime: Some(spec.runtime.clone()),
                 cap_add: Some(settings.capabilities.clone()),
-                security_opt: settings.seccomp.as_ref().map(|it| vec![format!("seccomp={it}")]),
+                security_opt: (!security.is_empty()).then_some(security),
+                masked_paths: uncovered.clone(),
+                readonly_paths: uncovered,
                 nano_cpus,
                 memory: limits.memory.map(|memory| signed(memory.0)),
                 memory_swap: limits

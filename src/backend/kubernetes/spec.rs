@@ -142,6 +142,8 @@ impl PodSpec {
             "spec": {
                 "runtimeClassName": self.class,
                 "hostPID": self.role == PodRole::Agent,
+                // Kubernetes unmasks `/proc` only in a pod with a user namespace of its own.
+                "hostUsers": self.settings.allows_user_namespaces().then_some(false),
                 "restartPolicy": "Never",
                 "activeDeadlineSeconds": LONGEST_LIFE,
                 "terminationGracePeriodSeconds": 1,
@@ -196,6 +198,11 @@ impl PodSpec {
             "seccompProfile": {"type": seccomp},
             "capabilities": {"add": settings.capabilities},
         });
+        if settings.allows_user_namespaces() {
+            security["procMount"] = "Unmasked".into();
+            security["appArmorProfile"] = json!({"type": "Unconfined"});
+            security["allowPrivilegeEscalation"] = false.into();
+        }
         if is_restricted {
             security["runAsNonRoot"] = true.into();
             security["allowPrivilegeEscalation"] = false.into();

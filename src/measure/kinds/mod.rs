@@ -6,6 +6,7 @@ mod context;
 pub mod density;
 pub mod exec;
 pub mod first_command;
+pub mod growth;
 pub mod idle;
 pub mod listener;
 pub mod loaded;
@@ -39,6 +40,7 @@ fn take_by_kind(context: &Context) -> Result<Vec<Reading>, Fault> {
         Kind::Checkpoint(settings) => checkpoint::take(context, settings).map(Into::into),
         Kind::Network(settings) => network::take(context, settings).map(Into::into),
         Kind::Compat(settings) => compat::take(context, settings).map(Into::into),
+        Kind::Growth(settings) => growth::take(context, settings).map(Into::into),
     }
 }
 

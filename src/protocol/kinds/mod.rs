@@ -6,6 +6,7 @@ pub mod compat;
 pub mod density;
 pub mod exec;
 pub mod first_command;
+pub mod growth;
 pub mod idle;
 pub mod loaded;
 pub mod network;
@@ -41,6 +42,7 @@ pub enum Kind {
     Checkpoint(checkpoint::Checkpoint),
     Network(network::Network),
     Compat(compat::Compat),
+    Growth(growth::Growth),
 }
 
 /// What a kind's settings must say. Nothing here has a default, so nothing can be forgotten.
@@ -142,6 +144,7 @@ pub(crate) const KINDS: &[(&str, Facts, Reader)] = &[
     named::<checkpoint::Checkpoint>("checkpoint"),
     named::<network::Network>("network"),
     named::<compat::Compat>("compat"),
+    named::<growth::Growth>("growth"),
 ];
 
 const fn named<S: KindSettings + DeserializeOwned>(name: &str) -> (&str, Facts, Reader) {
@@ -163,6 +166,7 @@ impl Kind {
             Self::Checkpoint(_) => checkpoint::Checkpoint::FACTS,
             Self::Network(_) => network::Network::FACTS,
             Self::Compat(_) => compat::Compat::FACTS,
+            Self::Growth(_) => growth::Growth::FACTS,
         }
     }
 
@@ -180,6 +184,7 @@ impl Kind {
             Self::Checkpoint(settings) => settings.describe(),
             Self::Network(settings) => settings.describe(),
             Self::Compat(settings) => settings.describe(),
+            Self::Growth(settings) => settings.describe(),
         }
     }
 
@@ -197,6 +202,7 @@ impl Kind {
             Self::Checkpoint(settings) => settings.check_figures(check, limits),
             Self::Network(settings) => settings.check_figures(check, limits),
             Self::Compat(settings) => settings.check_figures(check, limits),
+            Self::Growth(settings) => settings.check_figures(check, limits),
         }
     }
 
@@ -214,6 +220,7 @@ impl Kind {
             Self::Checkpoint(settings) => settings.check_work(check),
             Self::Network(settings) => settings.check_work(check),
             Self::Compat(settings) => settings.check_work(check),
+            Self::Growth(settings) => settings.check_work(check),
         }
     }
 }

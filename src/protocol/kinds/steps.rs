@@ -129,7 +129,7 @@ pub(super) fn check_scripts(check: &mut Checker, key: &str, scripts: &[String]) 
     }
 }
 
-fn check_script(check: &mut Checker, key: &str, text: &str) {
+pub(super) fn check_script(check: &mut Checker, key: &str, text: &str) {
     check.text(key, text);
     check.require(text.len() <= MAX_SCRIPT, key, "is 128 KiB or more; put the script in `files`");
 }

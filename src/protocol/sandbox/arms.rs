@@ -30,8 +30,12 @@ impl Protocol {
 
     /// Adds an optional arm for each word that is no arm yet, but a built-in sandbox, a sandbox's
     /// file, or `WRAP@ARM`. Gives the words back, each of those as its arm's name.
+    /// Every wrap then has a floor.
     pub fn add_sandboxes(&mut self, words: &[String]) -> Result<Vec<String>> {
-        words.iter().map(|word| self.add_sandbox(word.trim())).collect()
+        let names =
+            words.iter().map(|word| self.add_sandbox(word.trim())).collect::<Result<_>>()?;
+        self.add_floors()?;
+        Ok(names)
     }
 
     fn add_sandbox(&mut self, word: &str) -> Result<String> {

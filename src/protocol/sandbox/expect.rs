@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Namespace, Write};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expect {
@@ -20,21 +22,4 @@ pub struct Expect {
     /// At least so many more than around the sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landlock_layers: Option<u32>,
-}
-
-crate::base::named! {
-    /// As `/proc/PID/ns` names them.
-    Namespace {
-        User = "user",
-        Mnt = "mnt",
-        Pid = "pid",
-        Net = "net",
-        Ipc = "ipc",
-        Uts = "uts",
-        Cgroup = "cgroup",
-    }
-}
-
-crate::base::named! {
-    Write { Denied = "denied", Allowed = "allowed" }
 }

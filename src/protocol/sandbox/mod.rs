@@ -7,6 +7,7 @@
 mod arms;
 mod built_in;
 mod expect;
+mod floor;
 mod placeholders;
 mod read;
 mod session;
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use arms::{check_arm, resolve};
 pub use built_in::{built_in_names, built_in_text};
-pub use expect::{Expect, Namespace, Write};
+pub use expect::Expect;
 pub use placeholders::{Values, mentions};
 pub use session::{ImageForm, Session};
 pub use wrap::{Need, Wrap};
@@ -102,6 +103,9 @@ impl SandboxFile {
 
     /// The programs to find on the host: its `tools`, and those that a session's commands start.
     pub fn programs(&self) -> Vec<&str> {
+        if self.wrap().is_some_and(|wrap| wrap.tools_from.is_some()) {
+            return Vec::new();
+        }
         let mut programs = self.session().map(Session::programs).unwrap_or_default();
         for tool in &self.common.tools {
             if !programs.contains(&tool.as_str()) {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::placeholders::{check_command, check_env};
+use super::placeholders::{check_command, check_env, check_words, mentions};
 use crate::protocol::check::Checker;
 
-const PLACEHOLDERS: &[&str] = &["tools", "workspace"];
+const EVERYWHERE: &[&str] = &["tools", "workspace", "state"];
+const MAX_COMPANIONS: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +18,18 @@ pub struct Wrap {
     pub env: BTreeMap<String, String>,
     /// What the outer sandbox must allow.
     pub needs: Vec<Need>,
+    /// An image from which its tools are taken, in place of the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools_from: Option<String>,
+    /// Further tools, by their paths from the folder in which the first one really is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub companions: Vec<String>,
+    /// The words that deny one path. For each, they go where the prefix has `{rules}`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub path_rule: Vec<String>,
+    /// The same for a pattern such as `/work/**/secret`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pattern_rule: Vec<String>,
 }
 
 crate::base::named! {
@@ -26,8 +39,43 @@ crate::base::named! {
 
 impl Wrap {
     pub(super) fn check(&self, check: &mut Checker) {
-        check_command(check, "prefix", &self.prefix, PLACEHOLDERS);
-        check_env(check, &self.env, PLACEHOLDERS);
+        check_command(check, "prefix", &self.prefix, &[EVERYWHERE, &["rules"]].concat());
+        check_env(check, &self.env, EVERYWHERE);
+        self.check_rules(check);
+        check.list("companions", self.companions.iter(), 0..=MAX_COMPANIONS);
+        if let Some(image) = &self.tools_from {
+            let is_plain =
+                |letter: char| letter.is_ascii_alphanumeric() || "._-/:@".contains(letter);
+            check.require(
+                image.starts_with(|first: char| first.is_ascii_alphanumeric())
+                    && image.chars().all(is_plain),
+                "tools_from",
+                "must be an image's name, such as \"debian:trixie-slim\"",
+            );
+        }
         check.list("needs", self.needs.iter().map(|need| need.name()), 0..=Need::ALL.len());
+    }
+
+    fn check_rules(&self, check: &mut Checker) {
+        let places =
+            || self.prefix.iter().enumerate().filter(|(_, word)| mentions([*word], "rules"));
+        for (index, word) in places() {
+            check.require(
+                word == "{rules}" && index > 0,
+                &format!("prefix/{index}"),
+                "`{rules}` stands for several words; make it a word of its own, after the program",
+            );
+        }
+        for (key, rule, target) in [
+            ("path_rule", &self.path_rule, "path"),
+            ("pattern_rule", &self.pattern_rule, "pattern"),
+        ] {
+            check_words(check, key, rule, &[EVERYWHERE, &[target]].concat());
+            if !rule.is_empty() {
+                check.require(mentions(rule, target), key, format!("lacks `{{{target}}}`; add it"));
+                let message = "is never used; put `{rules}` into `prefix`";
+                check.require(places().next().is_some(), key, message);
+            }
+        }
     }
 }

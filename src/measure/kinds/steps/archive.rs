@@ -1,7 +1,7 @@
 //! The tar file that carries jobs and the user's files into a container.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -47,6 +47,19 @@ impl Archive {
             self.tar.append_data(&mut header, member(place), io::empty())?;
         }
         Ok(())
+    }
+
+    /// One to which every user may write, as to `/tmp`.
+    pub fn open_folder(&mut self, place: &str) -> Result<()> {
+        let mut header = self.header(EntryType::Directory, 0o1777);
+        Ok(self.tar.append_data(&mut header, member(place), io::empty())?)
+    }
+
+    pub fn program(&mut self, place: &str, mut content: impl Read) -> Result<()> {
+        let mut header = self.header(EntryType::Regular, 0o555);
+        let mut writer = self.tar.append_writer(&mut header, member(place))?;
+        io::copy(&mut content, &mut writer).context(NO_ROOM)?;
+        writer.finish().context(NO_ROOM)
     }
 
     pub fn file(&mut self, place: &str, content: &str) -> Result<()> {

@@ -1,11 +1,12 @@
 //! Workloads whose steps the runner times inside the sandbox: shell steps and replayed traces.
 
-pub(super) mod archive;
+pub(in crate::measure) mod archive;
 mod concurrent;
 mod disk;
 mod files;
 mod follow;
-pub(super) mod guest;
+pub(super) mod growth;
+pub(in crate::measure) mod guest;
 mod stage;
 mod tally;
 mod timeline;

@@ -13,10 +13,8 @@ use crate::measure::kinds::{Context, watch};
 use crate::model::{Carries, Fault};
 use crate::protocol::Way;
 use crate::runner;
-use crate::runner::wire::{self, Action, Job, Task};
+use crate::runner::wire::{self, Action, Job, SCRATCH, Task};
 
-/// Memory in every runtime, so that carrying state costs no runtime a write to the host.
-const SCRATCH: &str = "/dev/shm";
 /// A volume, for state that must outlive its container.
 const LASTING_SCRATCH: &str = "/.bench/state";
 
@@ -196,6 +194,7 @@ impl Jobs<'_> {
                 variables,
                 has_bash: self.guest.shell == Some("bash"),
                 is_last: self.way != Way::ExecPerCommand,
+                denied: work.denied.clone(),
                 steps: steps.iter().map(|step| within(limit, &step.task)).collect(),
                 ..Job::default()
             },

@@ -211,7 +211,7 @@ fn run(
 ) -> Result<(), Fault> {
     let volumes = staged.files.create_volumes(context)?;
     let sandbox = context.create(&SandboxSpec {
-        image: staged.files.image(context).to_owned(),
+        image: staged.files.image.clone(),
         volumes: volumes.as_ref().map(|volumes| volumes.mounts()).unwrap_or_default(),
         files: Some(staged.upload.path()),
         ..spec

@@ -22,7 +22,7 @@ pub(super) fn run(context: &Context, work: &Staged, tally: &mut Tally) -> Result
     let volumes = work.files.create_volumes(context)?;
     let workspace = Workspace {
         context,
-        image: work.files.image(context),
+        image: &work.files.image,
         volumes: volumes.as_ref().map(|volumes| volumes.mounts()).unwrap_or_default(),
         disk: DiskWatch::new(context.node, &context.protocol.limits, work.concurrency.unwrap_or(1)),
         watched: work.concurrency.is_none(),

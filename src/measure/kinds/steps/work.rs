@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::guest::known_shell;
 use crate::model::{Action, Carries, Edit, Match, Trace, TraceStep};
 use crate::protocol::{Compare, Replay, ShellStep, Steps};
-use crate::runner::wire::{self, Background, Task, Variable};
+use crate::runner::wire::{self, Background, Denied, Task, Variable};
 use crate::transcript::pipe_tails;
 
 /// Folders that the runtime or the runner needs as they are.
@@ -31,6 +31,8 @@ pub(super) struct Work {
     pub profile_once: bool,
     /// What the agent set for every command.
     pub variables: Vec<Variable>,
+    /// What a wrap is to keep the steps from.
+    pub denied: Denied,
     pub setup: Vec<Task>,
     pub steps: Vec<Step>,
     /// The agent's, before each step. The steps have them too if they are replayed.
@@ -65,6 +67,7 @@ impl Work {
             shell: None,
             profile_once: false,
             variables: Vec::new(),
+            denied: Denied::default(),
             setup: commands(&steps.setup),
             steps: steps.steps.iter().map(shell_step).collect(),
             pauses: Vec::new(),
@@ -94,6 +97,7 @@ impl Work {
             shell: trace.shell.as_deref().and_then(known_shell).filter(|shell| *shell != "bash"),
             profile_once: trace.profile_once,
             variables: variables(trace),
+            denied: Denied::default(),
             setup: commands(&replay.setup),
             steps,
             pauses: trace.pauses().collect(),

@@ -21,7 +21,9 @@ pub(super) fn table(manifest: &Manifest) -> Option<Block> {
 /// Says how arms of one kind of isolation differ in their builds, which their names need not show.
 pub(in crate::report) fn note(manifest: &Manifest) -> Option<Block> {
     let known = |arm: &&ArmFacts| !arm.programs.is_empty() && arm.identity.isolation.is_some();
-    let arms = measured_arms(manifest).filter(known).collect_vec();
+    // A sandbox's file is there to have other programs.
+    let arms =
+        measured_arms(manifest).filter(known).filter(|arm| arm.proof.is_none()).collect_vec();
     let mut clauses = Vec::new();
     for arm in &arms {
         let alike = arms.iter().filter(|other| other.identity.isolation == arm.identity.isolation);
