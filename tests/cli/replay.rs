@@ -1,11 +1,14 @@
 //! `bench replay import`.
 
 mod agents;
-mod cases;
 mod checkouts;
 mod limits;
 mod list;
+mod recognition;
+mod records;
+mod results;
 mod sessions;
+mod steps;
 mod surroundings;
 
 use std::fs;

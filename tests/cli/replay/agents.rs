@@ -3,7 +3,7 @@
 use sandbox_bench::model::Trace;
 use serde_json::{Value, json};
 
-use super::cases::{call, case, lines, result};
+use super::records::{call, case, lines, result};
 use super::{import, open, sample};
 use crate::support::{assert_has, bench, exits};
 

@@ -9,8 +9,8 @@ use tempfile::tempdir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::cases::{case, lines, outline};
 use super::import;
+use super::records::{case, lines, outline};
 use crate::support::assert_has;
 
 /// Each session of a file with this name, as `NAME: STEPS` or `NAME: fault`.
