@@ -115,8 +115,12 @@ impl Reach {
 
 impl HostLoad {
     pub fn of(samples: &[&Sample], manifest: &Manifest) -> Self {
+        Self::under(&samples.iter().map(|sample| &sample.host).collect_vec(), manifest)
+    }
+
+    pub fn under(conditions: &[&Conditions], manifest: &Manifest) -> Self {
         let typical = |share: fn(&Conditions) -> Option<f64>| {
-            let shares = samples.iter().filter_map(|sample| share(&sample.host));
+            let shares = conditions.iter().filter_map(|host| share(host));
             median(shares).unwrap_or_default().clamp(0.0, 1.0)
         };
         Self {
@@ -142,6 +146,11 @@ impl HostLoad {
             causes.push(Cause { kind: DoubtKind::BusyHost, fact, moves_figure: true });
         }
         causes
+    }
+
+    /// For a figure that has no verdict to withhold. `when` opens each sentence.
+    pub fn doubts(self, when: &str, limits: &Warnings) -> Vec<Doubt> {
+        self.causes(limits).iter().map(|cause| cause.doubt(when, true)).collect()
     }
 
     /// The share of its time for which the sandbox may have waited for a CPU.

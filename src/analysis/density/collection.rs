@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Bounded, Stop, is_saturated, labelled};
-use crate::analysis::{Comparison, Medians, Series, Subject, interval};
+use super::{Bounded, Stop, is_saturated, labelled, standing_of};
+use crate::analysis::disturbance::{Disturbance, HostLoad};
+use crate::analysis::{Comparison, Medians, Series, Standing, Subject, interval};
 use crate::base::units::{Measure, Quantity, Unit};
 use crate::model::{Label, Labels, Sample};
 use crate::protocol::{CollectionMode, DensityMetric, Resample, Statistics};
+use crate::store::Manifest;
 
 /// What collecting statistics cost in one arm, with one number of sandboxes running.
 #[derive(Clone, Debug, Serialize)]
@@ -22,6 +24,8 @@ pub struct CollectionCost {
     pub pacing: Vec<Comparison>,
     /// The caller's CPU per call, direct against the paced subprocess.
     pub direct: Comparison,
+    /// Of the modes' own figures. Each comparison has its own.
+    pub standing: Standing,
 }
 
 /// The windows of one mode, summed up.
@@ -44,21 +48,27 @@ pub struct Mode {
 
 impl CollectionCost {
     /// `windows` are one arm's, and must not be empty.
-    pub(super) fn of(sandboxes: u32, cpus: f64, windows: &[&Sample], rules: &Statistics) -> Self {
+    pub(super) fn of(sandboxes: u32, cpus: f64, windows: &[&Sample], manifest: &Manifest) -> Self {
         use CollectionMode::{Direct, SubprocessBulk, SubprocessPaced};
-        let rules = &Statistics { resample: Resample::Samples, ..rules.clone() };
+        let protocol = &manifest.protocol;
+        let rules = &Statistics { resample: Resample::Samples, ..protocol.statistics.clone() };
+        let load = HostLoad::of(windows, manifest);
         let compare = |metric: DensityMetric, unit, measure, mode, against| {
             let mut subject = Subject::new(&windows[0].workload, metric, Labels::new(), unit);
             subject.measure = measure;
             let mode = series(windows, mode, metric);
             let against = series(windows, against, metric);
-            Comparison::new(&subject, &mode, &against, rules)
+            let mut comparison = Comparison::new(&subject, &mode, &against, rules);
+            let disturbance = Disturbance::of_host(&comparison, load, load, &protocol.warnings);
+            comparison.disturb(disturbance, rules);
+            comparison
         };
         let paced_against_bulk =
             |metric, unit, measure| compare(metric, unit, measure, SubprocessPaced, SubprocessBulk);
         Self {
             runtime: windows[0].arm.clone(),
             sandboxes,
+            standing: standing_of(windows, manifest),
             modes: CollectionMode::ALL.map(|mode| Mode::of(mode, cpus, windows, rules)).into(),
             pacing: vec![
                 paced_against_bulk(DensityMetric::NodeCpu, Unit::Fraction, Measure::Cpu),

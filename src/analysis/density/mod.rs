@@ -13,9 +13,11 @@ use serde::Serialize;
 pub use collection::{CollectionCost, Mode};
 pub use ramp::{Burst, Exhaustion, Ramp, RampStep, Resource};
 
+use super::Standing;
+use super::disturbance::{Cause, HostLoad};
 use crate::model::{Label, Sample};
 use crate::protocol::{DensityMetric, GuardLimit, Phase, Statistics, Workload};
-use crate::store::Run;
+use crate::store::{Manifest, Run};
 
 /// All that one density workload showed. It is an entry of `density` in JSON.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -43,21 +45,21 @@ pub struct Stop {
 }
 
 pub(super) fn analyse(run: &Run, workload: &Workload) -> Findings {
-    let rules = &run.manifest.protocol.statistics;
+    let manifest = &run.manifest;
     let mut findings = Findings { workload: workload.name.clone(), ..Findings::default() };
     for arm in &run.manifest.arms {
         let own = |s: &&Sample| s.workload == workload.name && s.arm == arm.name && !s.warmup;
         let samples: Vec<_> = run.samples.iter().filter(own).collect();
         let ramps = samples.chunk_by(|a, b| a.round == b.round);
-        findings.ramps.extend(ramps.filter_map(|samples| Ramp::of(samples, rules)));
+        findings.ramps.extend(ramps.filter_map(|samples| Ramp::of(samples, manifest)));
 
-        findings.collections.extend(collections(&samples, rules));
+        findings.collections.extend(collections(&samples, manifest));
     }
     findings
 }
 
 /// One arm's windows, grouped by how many sandboxes were running, with the most first.
-fn collections(samples: &[&Sample], rules: &Statistics) -> Vec<CollectionCost> {
+fn collections(samples: &[&Sample], manifest: &Manifest) -> Vec<CollectionCost> {
     let cpus = phase(samples, Phase::End).find_map(|end| end.reading.value(DensityMetric::Cpus));
     let Some(cpus) = cpus else { return Vec::new() };
     let mut by_count: BTreeMap<u32, Vec<&Sample>> = BTreeMap::new();
@@ -67,7 +69,17 @@ fn collections(samples: &[&Sample], rules: &Statistics) -> Vec<CollectionCost> {
         }
     }
     let most_first = by_count.into_iter().rev();
-    most_first.map(|(count, windows)| CollectionCost::of(count, cpus, &windows, rules)).collect()
+    most_first.map(|(count, windows)| CollectionCost::of(count, cpus, &windows, manifest)).collect()
+}
+
+/// The figures are of the whole host, so whatever else ran on it is in them.
+fn standing_of(samples: &[&Sample], manifest: &Manifest) -> Standing {
+    let load = HostLoad::of(samples, manifest);
+    let mut standing = Standing::default();
+    for doubt in load.doubts(Cause::MEANWHILE, &manifest.protocol.warnings) {
+        standing.add(doubt);
+    }
+    standing
 }
 
 /// Whether the CPUs were too full for any further cost to show as `slower`.

@@ -3,9 +3,11 @@
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{Bounded, Stop, is_saturated, phase, sandboxes};
+use super::{Bounded, Stop, is_saturated, phase, sandboxes, standing_of};
+use crate::analysis::Standing;
 use crate::model::Sample;
 use crate::protocol::{DensityMetric, GuardLimit, Phase, Statistics};
+use crate::store::Manifest;
 
 /// One arm's ramp in one round. Each `marginal_` figure is what one more sandbox adds.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +32,7 @@ pub struct Ramp {
     pub burst: Option<Burst>,
     /// Why no statistics were collected from a gVisor arm.
     pub no_collection: Option<String>,
+    pub standing: Standing,
 }
 
 /// The host, as it was once this many sandboxes were running.
@@ -110,7 +113,8 @@ impl Headroom {
 impl Ramp {
     /// Reads the samples of one arm and round. It gives `None` if the ramp failed before it
     /// recorded its end.
-    pub(super) fn of(samples: &[&Sample], rules: &Statistics) -> Option<Self> {
+    pub(super) fn of(samples: &[&Sample], manifest: &Manifest) -> Option<Self> {
+        let rules = &manifest.protocol.statistics;
         let end = phase(samples, Phase::End).next()?;
         let cpus = end.reading.value(DensityMetric::Cpus)?;
         let task_limit = end.reading.value(DensityMetric::TaskLimit)?;
@@ -130,6 +134,7 @@ impl Ramp {
             runs_out: None,
             burst: phase(samples, Phase::Burst).find_map(Burst::of),
             no_collection: skipped.and_then(|sample| sample.reading.notes.get("reason").cloned()),
+            standing: standing_of(samples, manifest),
             steps,
         };
         ramp.runs_out = ramp.reached().or_else(|| ramp.projected(cpus, task_limit));

@@ -180,3 +180,23 @@ fn windows_with_another_count_are_kept_apart() {
     assert_eq!(fewer.modes[3].above_floor, None);
     assert_eq!(fewer.direct.verdict, Verdict::TooFewSamples);
 }
+
+#[test]
+fn a_disturbed_host_puts_its_doubt_on_every_figure_and_takes_a_small_verdict() {
+    let found = |steal: f64| {
+        let mut run = run();
+        run.samples.iter_mut().for_each(|sample| sample.host.steal = Some(steal));
+        analyse(&run, &run.manifest.protocol.workloads[0])
+    };
+    for (steal, is_doubted) in [(0.01, false), (0.7, true)] {
+        let Findings { ramps, collections, .. } = found(steal);
+        let of_ramps = ramps.iter().map(|ramp| &ramp.standing);
+        for standing in of_ramps.chain([&collections[0].standing, &collections[0].direct.standing])
+        {
+            assert_eq!(standing.has(crate::analysis::DoubtKind::Steal), is_doubted);
+        }
+        let [_, peak_cpu, latency] = &collections[0].pacing[..] else { panic!("three figures") };
+        let small = if is_doubted { Verdict::Inconclusive } else { Verdict::Faster };
+        assert_eq!((peak_cpu.verdict, latency.verdict), (small, Verdict::Faster));
+    }
+}
