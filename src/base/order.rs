@@ -13,26 +13,29 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 
 /// R's type 7, which is NumPy's default. `share` runs from 0 to 1. `None` for no values.
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
-    let values = sorted(values);
-    (!values.is_empty()).then(|| quantile_of_sorted(&values, share))
+    let mut values = Vec::from_iter(values);
+    (!values.is_empty()).then(|| select(&mut values, share))
 }
 
 /// The central part of `values` that holds `confidence` of them. `None` unless both ends are finite.
-pub fn percentile_interval(values: Vec<f64>, confidence: f64) -> Option<(f64, f64)> {
-    let values = sorted(values);
+pub fn percentile_interval(mut values: Vec<f64>, confidence: f64) -> Option<(f64, f64)> {
     values.first()?;
     let tail = (1.0 - confidence) / 2.0;
-    let low = quantile_of_sorted(&values, tail);
-    let high = quantile_of_sorted(&values, 1.0 - tail);
+    let low = select(&mut values, tail);
+    let high = select(&mut values, 1.0 - tail);
     (low.is_finite() && high.is_finite()).then_some((low, high))
 }
 
-fn quantile_of_sorted(values: &[f64], share: f64) -> f64 {
+/// A quantile, without sorting all of the values.
+fn select(values: &mut [f64], share: f64) -> f64 {
     let place = (values.len() - 1) as f64 * share.clamp(0.0, 1.0);
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "an index")]
-    let below = place as usize;
-    let above = below + usize::from(place.fract() > 0.0);
-    between(values[below], values[above], place.fract())
+    let (_, below, higher) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
+    if place.fract() == 0.0 {
+        return *below;
+    }
+    let above = higher.iter().copied().min_by(f64::total_cmp).unwrap_or(*below);
+    between(*below, above, place.fract())
 }
 
 /// The value that is `share` of the way from `low` to `high`.

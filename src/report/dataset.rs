@@ -1,6 +1,7 @@
 //! The report on other people's measurements, which come with no host and no protocol.
 
 use std::collections::HashMap;
+use std::thread::available_parallelism;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -10,6 +11,7 @@ use super::csv::cell;
 use super::sections::{Notes, comparison_blocks, plots};
 use super::{Block, Document, Format, Section, html, json, markdown, terminal, words};
 use crate::analysis::{Comparison, Group, mark_control, mark_misleading_pss};
+use crate::base::parallel;
 use crate::dataset::Dataset;
 use crate::model::Metric;
 use crate::protocol::{Protocol, Statistics};
@@ -28,8 +30,8 @@ impl<'a> Report<'a> {
         let rules = &protocol.statistics;
         let groups = data.groups();
         let mut comparisons = Vec::new();
-        for (entry, group) in data.entries.iter().zip(&groups) {
-            for mut comparison in group.comparisons(rules) {
+        for (entry, own) in data.entries.iter().zip(compare_all(&groups, rules)) {
+            for mut comparison in own {
                 for doubt in data.doubts(entry, &comparison.runtime) {
                     comparison.doubt(doubt);
                 }
@@ -178,6 +180,18 @@ impl<'a> Report<'a> {
         }
         Ok(String::from_utf8(writer.into_inner()?)?)
     }
+}
+
+/// Each group's comparisons, on all CPUs. Groups of the same lengths share their draws, and so they
+/// are taken one after another.
+fn compare_all(groups: &[Group], rules: &Statistics) -> Vec<Vec<Comparison>> {
+    let lengths = |group: &Group| group.series.iter().map(|it| it.points.len()).collect_vec();
+    let by_length = groups.iter().enumerate().sorted_by_cached_key(|(_, group)| lengths(group));
+    let threads = available_parallelism().map_or(1, usize::from);
+    let mut compared =
+        parallel::map(by_length, threads, |(place, group)| (place, group.comparisons(rules)));
+    compared.sort_by_key(|(place, _)| *place);
+    compared.into_iter().map(|(_, comparisons)| comparisons).collect()
 }
 
 fn finding(comparison: &Comparison, notes: &mut Notes) -> String {

@@ -1,11 +1,15 @@
 //! The draws of the bootstrap of two medians. Each is pinned: `docs/method.md` gives the algorithm,
 //! and a change to it changes published intervals.
 
+mod rounds;
+mod shortcut;
+
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::thread::available_parallelism;
 
+pub use self::rounds::draw_rounds;
+use self::shortcut::{LONGEST_DRAWN, Shortcut};
 use crate::base::order::{between, percentile_interval, sorted};
 use crate::base::parallel;
 use crate::base::random::Random;
@@ -95,6 +99,9 @@ impl Request {
 
     fn draw(&self) -> Middles {
         let [arm, baseline] = self.lengths;
+        if arm.max(baseline) > LONGEST_DRAWN {
+            return self.draw_by_shortcut();
+        }
         let draw = |tally: &mut [Times], random: &mut Random| {
             tally_draws(tally, random);
             Middle::of(tally.len(), |place| tally[place])
@@ -103,6 +110,17 @@ impl Request {
             [draw(&mut tally[..arm], random), draw(&mut tally[arm..], random)]
         };
         repeat(self.count as usize, arm + baseline, &mut self.random.clone(), resample).into()
+    }
+
+    /// All of the arm's resamples come first. They take fewer draws than the stream has for them.
+    fn draw_by_shortcut(&self) -> Middles {
+        let mut random = self.random.clone();
+        let [arm, baseline] = self.lengths.map(|length| {
+            let mut shortcut = Shortcut::new(length, [&Vec::from_iter(0..length)]);
+            let middles = (0..self.count).filter_map(|_| shortcut.resample(&mut random)[0]);
+            middles.collect::<Vec<_>>()
+        });
+        arm.into_iter().zip(baseline).map(<[Middle; 2]>::from).collect()
     }
 }
 
@@ -129,60 +147,6 @@ fn repeat<T: Send>(
     parts.into_iter().flatten().collect()
 }
 
-/// `count` resamples of whole rounds. Neither side may be empty.
-pub fn draw_rounds(
-    arm: &[Point],
-    baseline: &[Point],
-    count: u32,
-    random: &mut Random,
-) -> Vec<Medians> {
-    let mut rounds: Vec<_> = arm.iter().chain(baseline).map(|p| p.round).collect();
-    rounds.sort_unstable();
-    rounds.dedup();
-    let arm = ByRound::new(arm, &rounds);
-    let baseline = ByRound::new(baseline, &rounds);
-    let resample = |tally: &mut [Times], random: &mut Random| {
-        tally_draws(tally, random);
-        Some(Medians { arm: arm.median(tally)?, baseline: baseline.median(tally)? })
-    };
-    // Where samples failed, a draw can miss all of an arm's rounds. It is made again.
-    let mut draws = Vec::new();
-    while draws.len() < count as usize {
-        let missing = count as usize - draws.len();
-        draws.extend(repeat(missing, rounds.len(), random, resample).into_iter().flatten());
-    }
-    draws
-}
-
-/// Sorted values, and for each its round's place among all rounds.
-struct ByRound {
-    values: Vec<f64>,
-    places: Vec<usize>,
-    /// Every round has exactly one value, so a draw gives as many values as there are.
-    complete: bool,
-}
-
-impl ByRound {
-    fn new(points: &[Point], rounds: &[Option<u32>]) -> Self {
-        let mut points = points.to_vec();
-        points.sort_by(|a, b| a.value.total_cmp(&b.value));
-        let place = |point: &Point| rounds.partition_point(|round| *round < point.round);
-        let places: Vec<usize> = points.iter().map(place).collect();
-        Self {
-            values: points.iter().map(|point| point.value).collect(),
-            complete: places.len() == rounds.len()
-                && BTreeSet::from_iter(&places).len() == rounds.len(),
-            places,
-        }
-    }
-
-    fn median(&self, tally: &[Times]) -> Option<f64> {
-        let drawn = || self.places.iter().map(|&place| usize::from(tally[place])).sum();
-        let total = if self.complete { self.values.len() } else { drawn() };
-        (total > 0).then(|| Middle::of(total, |at| tally[self.places[at]]).median(&self.values))
-    }
-}
-
 /// Draws as many places as there are, and counts how often each came up.
 fn tally_draws(tally: &mut [Times], random: &mut Random) {
     // On some CPUs a draw stalls behind the count before it, so several are drawn and then counted.
@@ -200,6 +164,7 @@ fn tally_draws(tally: &mut [Times], random: &mut Random) {
 }
 
 /// The places of the two middle values among sorted ones. Of an odd number they are the same.
+#[derive(Clone, Copy)]
 struct Middle {
     low: usize,
     high: usize,
@@ -221,7 +186,7 @@ impl Middle {
         Self { low: at_rank((total - 1) / 2), high: at_rank(total / 2) }
     }
 
-    fn median(&self, sorted: &[f64]) -> f64 {
+    fn median(self, sorted: &[f64]) -> f64 {
         between(sorted[self.low], sorted[self.high], 0.5)
     }
 }
@@ -257,6 +222,24 @@ mod tests {
                 skipped.skip(draws);
                 assert_eq!(drawn.below(1 << 30), skipped.below(1 << 30), "{draws}");
             }
+        }
+    }
+
+    #[test]
+    fn the_interval_of_a_very_long_series_is_pinned_too_and_as_wide_as_that_of_a_shorter_one() {
+        let intervals = |length: u32| {
+            let point = |n, value| Point { round: Some(n), value };
+            let arm = Vec::from_iter((0..length).map(|n| point(n, f64::from(n))));
+            let baseline = Vec::from_iter((0..length).map(|n| point(n, f64::from(n * 7 % 10_007))));
+            [draw_samples, draw_rounds].map(|draw| {
+                let draws = draw(&arm, &baseline, 400, &mut Random::new(17));
+                interval_of(&draws, Medians::difference, 0.5).unwrap()
+            })
+        };
+        let long = intervals(10_001);
+        assert_eq!(long, [(-37.0, 46.0), (-51.0, 48.0)]);
+        for ((low, high), (plain_low, plain_high)) in long.into_iter().zip(intervals(10_000)) {
+            assert!(((high - low) / (plain_high - plain_low)).ln().abs() < 0.25);
         }
     }
 
