@@ -36,6 +36,14 @@ impl Finding {
     }
 }
 
+/// False if the run was interrupted before this arm, or the baseline, had its turn at the checks.
+pub fn was_reached(run: &Run, finding: &Finding) -> bool {
+    let had_turn = |arm: &String| {
+        run.samples.iter().any(|it| it.workload == finding.workload && it.arm == *arm && !it.warmup)
+    };
+    run.is_finished() || (had_turn(&finding.runtime) && had_turn(&run.manifest.protocol.baseline))
+}
+
 /// By check, and then by arm.
 pub(super) fn findings(run: &Run, workload: &Workload) -> Vec<Finding> {
     let protocol = &run.manifest.protocol;

@@ -1,5 +1,6 @@
 //! From samples to verdicts. Nothing here does I/O.
 
+pub mod answer;
 mod arms;
 mod bootstrap;
 pub mod capacity;
@@ -114,7 +115,9 @@ fn analyse_judged_by(run: &Run, judge: &str, mut failed_controls: Vec<Comparison
     for workload in &protocol.workloads {
         analysis.add(run, workload, &mut samples, judge);
     }
-    for study in &run.studies {
+    // Those of a folder's sessions are explained with each session's own samples.
+    let of_folder = manifest.fleet.as_ref().map(|fleet| &fleet.workload);
+    for study in run.studies.iter().filter(|study| Some(&study.workload) != of_folder) {
         analysis.explanations.extend(explain::explain(study, &protocol.baseline, &samples));
     }
     analysis.samples = samples;

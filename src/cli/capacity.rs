@@ -16,16 +16,13 @@ use crate::protocol::{Way, size};
 use crate::report::{self, markdown, terminal};
 use crate::store::{self, Folder, Run};
 
-/// Linux allows no more.
-const MOST_PIDS: u32 = 1 << 22;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// A run that replayed one or more traces [default: the newest under results/]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
     /// The CPUs that a node has for sessions
-    #[arg(long, value_name = "N", value_parser = |text: &str| number(text, 0.001..=1e6))]
+    #[arg(long, value_name = "N", value_parser = cpus)]
     node_cpus: f64,
     /// The memory that a node has for sessions, such as 64GiB
     #[arg(long, value_name = "SIZE", value_parser = memory)]
@@ -35,16 +32,16 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     agent_memory: Option<ByteSize>,
     /// What a node costs for an hour, in any currency
-    #[arg(long, value_name = "PER_HOUR", value_parser = |text: &str| number(text, 0.0..=1e12))]
+    #[arg(long, value_name = "PER_HOUR", value_parser = price)]
     node_price: Option<f64>,
     /// The processes and threads that a node allows
-    #[arg(long, value_name = "N", default_value_t = MOST_PIDS, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = NodeSize::MOST_PIDS, value_parser = clap::value_parser!(u32).range(1..))]
     node_pids: u32,
     /// How full a node's CPUs may be on average, up to 1
-    #[arg(long, value_name = "SHARE", default_value_t = 0.8, value_parser = |text: &str| number(text, 0.01..=1.0))]
+    #[arg(long, value_name = "SHARE", default_value_t = NodeSize::CPU_SHARE, value_parser = |text: &str| number(text, 0.01..=1.0))]
     cpu_share: f64,
     /// For the likely count: the share of the time in which memory may be short
-    #[arg(long, value_name = "SHARE", default_value_t = 0.001, value_parser = |text: &str| number(text, 1e-9..=0.5))]
+    #[arg(long, value_name = "SHARE", default_value_t = NodeSize::RISK, value_parser = |text: &str| number(text, 1e-9..=0.5))]
     risk: f64,
     /// The traces to plan for, and how often each is started [default: all, equally often]
     #[arg(long, value_name = "A=3,B=1", value_delimiter = ',', value_parser = weight)]
@@ -93,7 +90,15 @@ fn number(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
     number.ok_or_else(|| format!("write a number from {} to {}", range.start(), range.end()))
 }
 
-fn memory(text: &str) -> Result<ByteSize, String> {
+pub(super) fn cpus(text: &str) -> Result<f64, String> {
+    number(text, 0.001..=1e6)
+}
+
+pub(super) fn price(text: &str) -> Result<f64, String> {
+    number(text, 0.0..=1e12)
+}
+
+pub(super) fn memory(text: &str) -> Result<ByteSize, String> {
     let size = size::parse(&text.trim().into())?;
     if size < ByteSize::mib(1) {
         return Err("that is under 1 MiB; write the size with its unit, such as 64GiB".into());

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 
-use super::{WrongUsage, busy, output};
+use super::{WrongUsage, busy, capacity, output};
+use crate::analysis::capacity::NodeSize;
 use crate::analysis::{analyse, analyse_against};
-use crate::report::{self, Document, Format, markdown, sections};
+use crate::report::{self, Document, Format, Options, Report, markdown};
 use crate::store::{self, Folder, Run};
 
 #[derive(clap::Args)]
@@ -21,12 +23,34 @@ pub struct Args {
     /// [default: the protocol's baseline]
     #[arg(long, value_name = "NAME")]
     baseline: Option<String>,
+    /// Give only the answer, which fits one printed page or one screen
+    #[arg(long)]
+    brief: bool,
+    /// The CPUs that a node has for sessions; the answer then says how many fit on one
+    #[arg(long, value_name = "N", value_parser = capacity::cpus, requires = "node_memory")]
+    node_cpus: Option<f64>,
+    /// The memory that a node has for sessions, such as 64GiB
+    #[arg(long, value_name = "SIZE", value_parser = capacity::memory, requires = "node_cpus")]
+    node_memory: Option<ByteSize>,
+    /// What a node costs for an hour, in any currency; the answer then has the cost of 1,000 sessions
+    #[arg(long, value_name = "PER_HOUR", value_parser = capacity::price)]
+    #[arg(requires_all = ["node_cpus", "node_memory"])]
+    node_price: Option<f64>,
     /// Write to this file; Markdown puts its plots in a folder beside it
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let size = args.node_cpus.zip(args.node_memory);
+    let node = size.map(|(cpus, memory)| NodeSize::new(cpus, memory.0, args.node_price));
+    ensure!(
+        args.format != Format::Csv || (!args.brief && node.is_none()),
+        WrongUsage(
+            "csv has the samples and no answer; use --brief and a node's size with another format"
+                .into()
+        )
+    );
     let folder = args.folder.map_or_else(store::newest, Ok)?;
     output::spare(Folder::records(&folder), args.output.as_deref())?;
     busy::with("reading the run");
@@ -37,11 +61,10 @@ pub fn run(args: Args) -> Result<()> {
             .map_err(|problem| WrongUsage(format!("--baseline: {problem}")))?,
         None => analyse(&run),
     };
+    let report = Report::new(&run, &analysis, Options { brief: args.brief, node });
     match (args.format, args.output.as_deref()) {
-        (Format::Markdown, Some(file)) => {
-            write_markdown(&sections::document(&run, &analysis), file)
-        }
-        (format, file) => output::result(report::render_analysis(format, &run, &analysis)?, file),
+        (Format::Markdown, Some(file)) => write_markdown(&report.document(Format::Markdown), file),
+        (format, file) => output::result(report.render(format)?, file),
     }
 }
 

@@ -86,7 +86,10 @@ pub fn conclude(folder: &Path, strict: bool) -> Result<()> {
     output::result(text, None)?;
     let bench = crate::base::caller::program();
     let folder = shell_path(folder);
-    output::note(&format!("\nThe whole study: {bench} report markdown {folder}"));
+    output::note(&format!(
+        "\nOne page to hand on: {bench} report html {folder} --brief -o answer.html\n\
+         The whole study: {bench} report html {folder} -o report.html"
+    ));
     check_outcome(&run, &analysis, strict)
 }
 

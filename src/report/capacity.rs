@@ -9,6 +9,7 @@ use super::{Block, Document, Section, Table, words};
 use crate::analysis::Effect;
 use crate::analysis::capacity::{Capacity, Count, LIMIT_MARGIN, Resource, Sizing};
 use crate::analysis::session::{Missing, Pauses};
+use crate::base::text::count;
 use crate::base::units::Quantity;
 use crate::base::units::Unit::{Bytes, Cores, Fraction, Seconds, Unknown};
 use crate::store::Run;
@@ -46,13 +47,14 @@ pub fn document(run: &Run, capacity: &Capacity) -> Document {
     // The table's notes have the doubts that leave a count standing.
     let others = capacity.warnings.iter().filter(|warning| !is_doubt(warning, arms));
     let warnings = withheld.chain(others.cloned());
-    let mut opening = warnings.map(Block::Warning).collect_vec();
+    let mut opening = Vec::from_iter(Block::list(arms.iter().map(headline)));
+    opening.extend(warnings.map(Block::Warning));
     opening.extend(without_pauses(capacity).map(Block::Warning));
     opening.extend(counts(capacity));
     opening.push(Block::Paragraph(legend(run, capacity)));
     let missing = missing.iter().map(|it| absence(it, arms));
     let sections = [
-        Section::main("", opening),
+        Section::answer("", opening),
         Section::main("Not measured", Block::list(missing)),
         Section::main("One session", vec![Block::Table(sessions(arms))]),
         Section::main("For Kubernetes", kubernetes(run, arms)),
@@ -60,6 +62,41 @@ pub fn document(run: &Run, capacity: &Capacity) -> Document {
     ];
     let memory = Quantity::bytes(node.memory);
     Document::new(format!("Sessions on a node with {} CPUs and {memory}", node.cpus), sections)
+}
+
+/// One arm's answer in a sentence or two. The table under it has the intervals.
+fn headline(arm: &Sizing) -> String {
+    let name = &arm.runtime;
+    let Some(safe) = arm.safe.sessions_per_node else {
+        return format!("There is no count for {name}; the reason is below.");
+    };
+    let resource = arm.safe.limited_by.map_or("", resource);
+    if safe == 0 {
+        return format!("Under {name}, not one session fits safely, for lack of {resource}.");
+    }
+    let sessions = count(safe as usize, "session");
+    let mut text = format!("Under {name}, the node safely holds {sessions}, limited by {resource}");
+    if let Some(cost) = arm.safe.cost_per_1000 {
+        text += &format!(", and 1,000 cost {}", Unknown.of(cost));
+    }
+    text += ".";
+    if let Some(likely) = arm.likely.sessions_per_node.filter(|likely| *likely > safe) {
+        let cost =
+            arm.likely.cost_per_1000.map(|it| format!(", and 1,000 cost {}", Unknown.of(it)));
+        text += &format!(
+            " If their peaks fall at random, it holds {likely}{}.",
+            cost.unwrap_or_default()
+        );
+    }
+    text
+}
+
+fn resource(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Cpu => "CPU",
+        Resource::Memory => "memory",
+        Resource::Pids => "pids",
+    }
 }
 
 fn counts(capacity: &Capacity) -> Vec<Block> {
@@ -90,11 +127,7 @@ fn count_row(name: &str, found: &Count, absent: &str) -> Vec<String> {
         return [name, absent, "", "", "", ""].map(str::to_owned).into();
     };
     let bounds = found.sessions_interval.map(|(low, high)| format!(" [{low}, {high}]"));
-    let limit = found.limited_by.map_or("", |resource| match resource {
-        Resource::Cpu => "CPU",
-        Resource::Memory => "memory",
-        Resource::Pids => "pids",
-    });
+    let limit = found.limited_by.map_or("", resource);
     vec![
         name.to_owned(),
         format!("{sessions}{}", bounds.unwrap_or_default()),

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::sections::Notes;
 use super::{Block, Document, Section, Table, changed_checks, json, words};
+use crate::analysis::answer::not_reached;
 use crate::analysis::change::{Change, Gate, Loss, any_compared};
 use crate::analysis::compat::{CheckChange, Turn};
 use crate::analysis::{Comparison, Doubt, DoubtKind, Verdict, Warning};
@@ -12,6 +13,9 @@ use crate::base::text::{count, shorten};
 use crate::model::Metric;
 use crate::protocol;
 use crate::store::Run;
+
+/// Of each list in the answer.
+const LINES_LISTED: usize = 10;
 
 pub struct Report<'a> {
     pub old: &'a Run,
@@ -27,7 +31,10 @@ pub struct Report<'a> {
 impl Report<'_> {
     /// Why the gate does not pass, in a line for each cause. Empty if it does, or there is none.
     pub fn trips(&self) -> Vec<String> {
-        let Some(gate) = self.gate else { return Vec::new() };
+        self.gate.map(|gate| self.trips_of(gate)).unwrap_or_default()
+    }
+
+    fn trips_of(&self, gate: Gate) -> Vec<String> {
         let line = |change: &Change| {
             let runtime = &change.runtime;
             let verdict = verdict(change);
@@ -92,7 +99,7 @@ impl Report<'_> {
         for (age, run) in [("old", self.old), ("new", self.new)] {
             let emulated = crate::analysis::emulation(&run.manifest.host);
             warnings.extend(emulated.map(|it| format!("About the {age} run: {}", it.message)));
-            warnings.extend((!run.is_finished()).then(|| format!("The {age} run is unfinished.")));
+            warnings.extend(unfinished(age, run));
             let workloads = run.manifest.protocol.workloads.iter();
             for workload in workloads.filter(|w| !w.is_compared() && !w.is_checks()) {
                 warnings.push(format!("{} is a density workload: not compared.", workload.name));
@@ -123,7 +130,9 @@ impl Report<'_> {
     pub fn document(&self) -> Document {
         let old = &self.old.manifest;
         let new = &self.new.manifest;
-        let mut opening = self.warnings().into_iter().map(Block::Warning).collect_vec();
+        let mut opening = self.result();
+        opening.extend(self.outlook());
+        opening.extend(self.warnings().into_iter().map(Block::Warning));
         if !self.changes.is_empty() {
             let tolerance = self.tolerance.map(|most| format!(" The tolerance is {most}x."));
             opening.push(Block::Paragraph(format!(
@@ -133,14 +142,16 @@ impl Report<'_> {
                 tolerance.unwrap_or_default()
             )));
         }
-        let mut sections = vec![Section::main("", opening)];
-        for title in self.changes.iter().map(variant).unique() {
+        let mut sections = vec![Section::answer("", opening)];
+        let not_reached = [not_reached(self.old), not_reached(self.new)].concat();
+        let reached =
+            self.changes.iter().filter(|it| !not_reached.contains(&&*it.subject.workload));
+        for title in reached.map(variant).unique() {
             let own = self.changes.iter().filter(|change| variant(change) == title);
             sections.push(Section::main(&title, table(own)));
         }
         sections.extend(changed_checks::section(&self.checks));
         sections.push(Section::main("What else differs", vec![self.difference_table()]));
-        sections.push(Section::main("Result", [self.result(), self.outlook()].concat()));
         Document { title: format!("Overhead in {} against {}", new.id, old.id), sections }
     }
 
@@ -158,16 +169,24 @@ impl Report<'_> {
     }
 
     fn result(&self) -> Vec<Block> {
-        if let Some(trips) = Block::list(self.trips()) {
-            return vec![Block::Paragraph("The gate failed.".into()), trips];
+        let trips = self.trips_of(self.gate.unwrap_or(Gate::Slower));
+        if self.gate.is_some() && !trips.is_empty() {
+            return vec![Block::Paragraph("The gate failed.".into()), first_few(trips)];
         }
         if self.is_empty() {
             return vec![Block::Warning("Nothing could be compared.".into())];
         }
         let passed = if self.gate.is_some() { "The gate passed. " } else { "" };
+        let lead = match self.has_figures() {
+            true => format!("{passed}{}", self.tally()),
+            false => format!("{passed}{}", changed_checks::result(&self.checks)),
+        };
+        if !trips.is_empty() {
+            let lead = format!("{lead} These got worse, or can no longer be compared:");
+            return vec![Block::Paragraph(lead), first_few(trips)];
+        }
         if !self.has_figures() {
-            let result = changed_checks::result(&self.checks);
-            return vec![Block::Paragraph(format!("{passed}{result}"))];
+            return vec![Block::Paragraph(lead)];
         }
         let bounds = self.worst().into_iter().map(|(change, worst)| {
             let amount = match change.ratio {
@@ -176,22 +195,44 @@ impl Report<'_> {
             };
             format!("{amount}, for {}", name(change))
         });
-        let lead = format!("{passed}The largest regression that the intervals still allow:");
-        vec![Block::Paragraph(lead), Block::List(bounds.collect())]
+        let allowed = "The largest regression that the intervals still allow:".to_owned();
+        vec![Block::Paragraph(lead), Block::Paragraph(allowed), Block::List(bounds.collect())]
+    }
+
+    /// How the overheads that both runs have came out, in a sentence.
+    fn tally(&self) -> String {
+        let in_both = self.changes.iter().filter(|it| it.old.is_some() && it.new.is_some());
+        let verdicts = in_both.filter(|it| !it.control).map(|it| it.verdict).collect_vec();
+        let with = |verdict: Verdict| verdicts.iter().filter(|it| **it == verdict).count();
+        let mut clauses = vec![match with(Verdict::Slower) {
+            0 => "none is shown to have grown".to_owned(),
+            grown => format!("{grown} grew"),
+        }];
+        for (number, words) in [
+            (with(Verdict::Faster), "shrank"),
+            (with(Verdict::Comparable), "stayed about the same"),
+            (with(Verdict::Inconclusive) + with(Verdict::TooFewSamples), "got no verdict"),
+        ] {
+            clauses.extend((number > 0).then(|| format!("{number} {words}")));
+        }
+        format!("Of {}, {}.", count(verdicts.len(), "overhead"), words::list(clauses))
     }
 
     /// Where a gate cannot tell, for want of rounds.
     fn outlook(&self) -> Vec<Block> {
         let gated = self.changes.iter().filter(|c| !c.control && self.gate.is_some());
         let line = |c: &Change| Some(format!("about {} for {}", c.rounds_needed?, name(c)));
-        let Some(needs) = Block::list(gated.filter_map(line)) else { return Vec::new() };
+        let needs = gated.filter_map(line).collect_vec();
+        if needs.is_empty() {
+            return Vec::new();
+        }
         let threshold =
             self.tolerance.unwrap_or(self.old.manifest.protocol.statistics.slower_above);
         let lead = format!(
             "There are too few rounds to show or rule out a regression beyond {threshold}x, or \
              beyond the margin of a difference. The rounds that each run needs:"
         );
-        vec![Block::Paragraph(lead), needs]
+        vec![Block::Paragraph(lead), first_few(needs)]
     }
 
     pub fn json(&self) -> Result<String> {
@@ -219,6 +260,24 @@ impl Report<'_> {
         });
         Ok(serde_json::to_string_pretty(&report)? + "\n")
     }
+}
+
+/// The tables under the answer have the others.
+fn first_few(mut lines: Vec<String>) -> Block {
+    if lines.len() > LINES_LISTED {
+        let rest = lines.split_off(LINES_LISTED).len();
+        lines.push(format!("and {rest} more"));
+    }
+    Block::List(lines)
+}
+
+fn unfinished(age: &str, run: &Run) -> Option<String> {
+    let names = not_reached(run).into_iter().map(str::to_owned).collect_vec();
+    let rest = match names.is_empty() {
+        true => String::new(),
+        false => format!(", and did not reach {}", words::some_of(names, LINES_LISTED)),
+    };
+    (!run.is_finished()).then(|| format!("The {age} run is unfinished{rest}."))
 }
 
 fn table<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Block> {

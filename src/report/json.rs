@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::configuration;
+use crate::analysis::answer::Answer;
 use crate::analysis::compat::Finding;
 use crate::analysis::explain::Explanation;
 use crate::analysis::fleet::{ArmAnswer, MissingSession};
@@ -25,6 +26,7 @@ pub const FORMAT: u32 = 1;
 struct Report<'a> {
     format: u32,
     run: About<'a>,
+    answer: &'a Answer,
     comparisons: &'a [Comparison],
     hypotheses: &'a [Judgement],
     warnings: &'a [Warning],
@@ -106,28 +108,57 @@ fn tuned<'a>(run: &'a Run, analysis: &'a Analysis) -> Option<Tuned<'a>> {
     })
 }
 
-pub fn render(run: &Run, analysis: &Analysis) -> Result<String> {
+fn about<'a>(run: &'a Run, analysis: &'a Analysis) -> About<'a> {
+    let manifest = &run.manifest;
+    let ledger = &manifest.registration.entries;
+    About {
+        id: &manifest.id,
+        bench_version: &manifest.bench_version,
+        build: manifest.build.as_ref(),
+        started: manifest.started,
+        finished: run.is_finished(),
+        redacted: manifest.redacted,
+        protocol: &manifest.protocol.name,
+        protocol_hash: &manifest.protocol_hash,
+        note: manifest.protocol.note.as_deref(),
+        exploratory: ledger.is_empty() || analysis.rebased.is_some(),
+        baseline: &manifest.protocol.baseline,
+        rebased: analysis.rebased.as_ref(),
+        ledger_head: ledger.last().map(|entry| entry.hash.as_str()),
+        page_cache: manifest.protocol.schedule.page_cache,
+    }
+}
+
+/// For `--brief`: only the keys that hold the answer, and say which run it is of.
+pub fn brief(run: &Run, analysis: &Analysis, answer: &Answer) -> Result<String> {
+    #[derive(Serialize)]
+    struct Brief<'a> {
+        format: u32,
+        run: About<'a>,
+        answer: &'a Answer,
+        hypotheses: &'a [Judgement],
+        density: &'a [density::Findings],
+        tuning: Option<Tuned<'a>>,
+    }
+    let brief = Brief {
+        format: FORMAT,
+        run: about(run, analysis),
+        answer,
+        hypotheses: &analysis.hypotheses,
+        density: &analysis.density,
+        tuning: tuned(run, analysis),
+    };
+    Ok(serde_json::to_string_pretty(&brief)? + "\n")
+}
+
+pub fn render(run: &Run, analysis: &Analysis, answer: &Answer) -> Result<String> {
     let manifest = &run.manifest;
     let ledger = &manifest.registration.entries;
     let fleet = analysis.fleet.as_ref();
     let report = Report {
         format: FORMAT,
-        run: About {
-            id: &manifest.id,
-            bench_version: &manifest.bench_version,
-            build: manifest.build.as_ref(),
-            started: manifest.started,
-            finished: run.is_finished(),
-            redacted: manifest.redacted,
-            protocol: &manifest.protocol.name,
-            protocol_hash: &manifest.protocol_hash,
-            note: manifest.protocol.note.as_deref(),
-            exploratory: ledger.is_empty() || analysis.rebased.is_some(),
-            baseline: &manifest.protocol.baseline,
-            rebased: analysis.rebased.as_ref(),
-            ledger_head: ledger.last().map(|entry| entry.hash.as_str()),
-            page_cache: manifest.protocol.schedule.page_cache,
-        },
+        run: about(run, analysis),
+        answer,
         comparisons: &analysis.comparisons,
         hypotheses: &analysis.hypotheses,
         warnings: &analysis.warnings,

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use crate::analysis::{Comparison, DoubtKind, Standing};
 pub use crate::analysis::{label_words as labels, variant_name as variant};
+use crate::base::text::abridge;
 pub use crate::base::text::sentence;
 use crate::base::units::{Quantity, Unit};
 use crate::protocol::Statistics;
@@ -135,6 +136,18 @@ pub fn some_of(mut names: Vec<String>, most: usize) -> String {
         names.push(format!("{rest} more"));
     }
     list(names)
+}
+
+/// A user's name for something, cut in the middle if it would take over a sentence.
+pub fn name(name: &str) -> String {
+    const WIDTH: usize = 44;
+    abridge(name, WIDTH)
+}
+
+/// A reason or a fix, in no more than two lines.
+pub fn brief(text: &str) -> String {
+    const WIDTH: usize = 170;
+    abridge(text, WIDTH)
 }
 
 /// An amount of swap, as in `no swap` or `1.00 GiB of swap`.

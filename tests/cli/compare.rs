@@ -64,7 +64,7 @@ fn a_host_that_is_slower_for_every_arm_passes_and_the_pass_states_its_bound() {
     let bound = &report["largest_allowed"][0]["ratio"];
     assert_eq!(*bound, report["changes"][0]["ci_high"]);
     let text = compare(0, &before(), &after, "--fail-on slower").stdout;
-    assert_has(&text, "The gate passed. The largest regression that the intervals still allow:");
+    assert_has(&text, "The largest regression that the intervals still allow:");
     assert_has(&text, &format!("{:.2}x, for runsc in startup", bound.as_f64().unwrap()));
 }
 

@@ -126,8 +126,13 @@ fn the_page_can_be_read_on_a_desk_and_on_a_phone_in_light_and_in_dark() {
             let text = view["text"].take();
             assert_has(text.as_str().unwrap(), r"=1|<script>x</script>\u{1b}[2J");
             assert_eq!(view["dark"], dark, "{view}");
-            // The forest, two for each of five variants, the phases and the memory.
-            assert_eq!(view["plots"], 13, "{view}");
+            // The answer's, the forest, two for each of five variants, the phases and the memory.
+            assert_eq!(view["plots"], 14, "{view}");
+            assert!(
+                view["contents"].as_u64() > Some(8) && view["folded"].as_u64() > Some(4),
+                "{view}"
+            );
+            assert_eq!(view["dead_links"], 0, "{view}");
             assert_eq!(view["fetches_or_runs"], 0, "{view}");
             assert_eq!(view["scrolls_sideways"], false, "{view}");
             assert_eq!(view["unreadable"], serde_json::json!([]), "{view}");
@@ -145,7 +150,7 @@ fn the_plots_beside_markdown_are_files_that_stand_alone() {
     let markdown = std::fs::read_to_string(folder.path().join("report.md")).unwrap();
     let links = regex::Regex::new(r"\]\((report-plots/[^)]+)\)").unwrap();
     let files: Vec<_> = links.captures_iter(&markdown).map(|c| folder.path().join(&c[1])).collect();
-    assert_eq!(files.iter().filter(|file| file.is_file()).count(), 13);
+    assert_eq!(files.iter().filter(|file| file.is_file()).count(), 14);
 
     // As a file it is parsed as XML, which forgives nothing.
     let dom = chromium(&folder.path().join("report-plots/ratios.svg"), &[]);

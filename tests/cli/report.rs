@@ -329,7 +329,7 @@ fn much_more_cpu_in_the_same_time_is_a_finding_in_the_terminal_too() {
         }
         run
     };
-    assert_has(&report(&spinning(3.84), "markdown"), "It uses much more CPU: in startup");
+    assert_has(&report(&spinning(3.84), "markdown"), "It uses more CPU in startup");
     assert_has(&report(&spinning(3.84), "table"), "12.8x");
     assert!(!report(&spinning(0.4), "table").contains("CPU time"));
 }

@@ -58,7 +58,7 @@ fn a_paced_session_at_rest_has_the_footprint_of_an_idle_sandbox_and_gives_a_plan
             "{arm}: {idle} {session:?}"
         );
     }
-    assert_has(&lab.report("table").stdout, "At a glance");
+    assert_has(&lab.report("table").stdout, "the session works");
 
     let node = ["--node-cpus", "1000", "--node-memory", "1400MiB", "--format", "json"];
     exits(0, &mut lab.bench(&["export", "out", "-o", "public", "--redact"]));

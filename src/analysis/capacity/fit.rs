@@ -24,6 +24,26 @@ pub struct NodeSize {
     pub agent_memory: u64,
 }
 
+impl NodeSize {
+    /// Linux allows no more.
+    pub const MOST_PIDS: u32 = 1 << 22;
+    pub const CPU_SHARE: f64 = 0.8;
+    pub const RISK: f64 = 0.001;
+
+    /// With the defaults of `bench capacity` for all else.
+    pub fn new(cpus: f64, memory: u64, price: Option<f64>) -> Self {
+        Self {
+            cpus,
+            memory,
+            pids: Self::MOST_PIDS,
+            price,
+            cpu_share: Self::CPU_SHARE,
+            risk: Self::RISK,
+            agent_memory: 0,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resource {

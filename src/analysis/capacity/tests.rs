@@ -221,7 +221,10 @@ fn an_arm_that_lost_real_work_gets_no_count_and_no_pod_size() {
     let text = crate::report::capacity::document(&breaks, &sized(&breaks, NODE));
     let text = crate::report::terminal::render(&text);
     let place = |words: &str| text.to_lowercase().find(words).unwrap_or_else(|| panic!("{text}"));
-    assert!(place("step 2") < place("safe"), "{text}");
+    assert!(
+        place("no count for runsc") < place("step 2") && place("step 2") < place("mean cpu"),
+        "{text}"
+    );
 }
 
 #[test]

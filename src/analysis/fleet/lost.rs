@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::analysis::replay::{Findings, Incompatible};
 use crate::analysis::{Analysis, Failures};
 use crate::base::text::sentence;
-use crate::model::{Ending, FailedPart, FailureKind};
+use crate::model::{Ending, FailedPart, FailureKind, Labels};
 use crate::store::Run;
 
 /// A loss in this many rounds is no accident.
@@ -53,10 +53,33 @@ impl LostSession {
             }
             of_samples.push(mishap);
         }
-        let baseline = &own.manifest.protocol.baseline;
-        let findings = analysis.replay.first();
-        let of_steps = findings.map(|it| Mishap::of_steps(it, arm, baseline)).unwrap_or_default();
+        let rounds = own.samples.iter().filter(|it| it.arm == arm && !it.warmup).count();
+        Self::from_mishaps(name, of_samples, analysis.replay.first(), arm, rounds)
+    }
 
+    /// The same for one way of running a trace, in a run that may have others.
+    pub(in crate::analysis) fn in_way(
+        way: &Findings,
+        analysis: &Analysis,
+        arm: &str,
+    ) -> Option<Self> {
+        let is_own =
+            |workload: &str, labels: &Labels| workload == way.workload && *labels == way.labels;
+        let failures = failures_of(analysis, arm).filter(|it| is_own(&it.workload, &it.labels));
+        let samples = analysis.samples.iter().filter(|it| it.arm == arm && !it.warmup);
+        let rounds = samples.filter(|it| is_own(&it.workload, &it.reading.labels)).count();
+        let of_samples = failures.map(Mishap::of_samples).collect();
+        Self::from_mishaps(&way.trace, of_samples, Some(way), arm, rounds)
+    }
+
+    fn from_mishaps(
+        name: &str,
+        of_samples: Vec<Mishap>,
+        findings: Option<&Findings>,
+        arm: &str,
+        rounds: usize,
+    ) -> Option<Self> {
+        let of_steps = findings.map(|it| Mishap::of_steps(it, arm)).unwrap_or_default();
         // Steps are judged only in samples that did not fail, so the two add up.
         let failed: usize = of_samples.iter().map(|mishap| mishap.rounds).sum();
         let lost_rounds = failed + of_steps.iter().map(|it| it.rounds).max().unwrap_or(0);
@@ -66,7 +89,7 @@ impl LostSession {
             kind: first.kind,
             confirmed: lost_rounds >= ROUNDS_TO_CONFIRM,
             lost_rounds,
-            rounds: own.samples.iter().filter(|it| it.arm == arm && !it.warmup).count(),
+            rounds,
             reason: first.reason,
             output: first.output,
         })
@@ -98,7 +121,8 @@ impl Mishap {
     }
 
     /// Steps that ended differently come first, and of those the earliest: the rest may follow from it.
-    fn of_steps(findings: &Findings, arm: &str, baseline: &str) -> Vec<Self> {
+    fn of_steps(findings: &Findings, arm: &str) -> Vec<Self> {
+        let baseline = &findings.costs[0].runtime;
         let agreement = &findings.agreement;
         let broken = agreement.incompatible.iter().filter(|step| step.runtime == arm);
         let mut mishaps: Vec<Self> = broken.map(|step| Self::of_ending(step, baseline)).collect();

@@ -19,6 +19,7 @@ pub use estimate::{FEWEST_FOR_INTERVAL, FEWEST_TO_STOP, PRECISION, SessionFigure
 pub use limits::LimitNeed;
 pub use lost::{LossKind, LostSession};
 pub use outcome::SessionOutcome;
+pub use ratios::MOST_MISSING;
 pub use stopping::{StoppingRule, wants_repeat};
 pub use tally::session_runs;
 

@@ -11,7 +11,7 @@ use crate::protocol::Statistics;
 use crate::store::{Fleet, Run};
 
 /// With a larger share of the tried sessions missing from a ratio, it is not the folder's.
-const MOST_MISSING: f64 = 0.1;
+pub const MOST_MISSING: f64 = 0.1;
 
 /// For each arm but the baseline, one for each of `METRICS`.
 pub(super) fn comparisons(run: &Run, fleet: &Fleet, tally: &Tally) -> Vec<Comparison> {

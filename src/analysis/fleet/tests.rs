@@ -27,13 +27,13 @@ const COMMANDS: [&str; 2] = ["git status", "pytest -q"];
 /// The session at place N is `task-N`. Under runc its steps take 0.1 s and 2 to 5 s, and it peaks at
 /// 100 MiB. The first five have two rounds, and the others one.
 pub struct Folder {
-    found: usize,
-    tried: usize,
-    arms: &'static [&'static str],
+    pub found: usize,
+    pub tried: usize,
+    pub arms: &'static [&'static str],
     /// How many times as much every other arm takes, give or take a tenth.
-    factor: f64,
+    pub factor: f64,
     /// Alters a step, by arm, place, round and the step's number.
-    change: fn(&str, usize, u32, usize, &mut StepResult),
+    pub change: fn(&str, usize, u32, usize, &mut StepResult),
 }
 
 impl Folder {

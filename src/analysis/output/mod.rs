@@ -21,6 +21,11 @@ pub(super) fn shown(result: &StepResult) -> String {
     masked(result.output.trim_end())
 }
 
+/// The same, or `None` where the run did not keep it.
+pub(super) fn shown_if_kept(result: &StepResult) -> Option<String> {
+    kept(result).map(|_| shown(result))
+}
+
 /// Earlier releases kept the output of failed steps only.
 fn kept(result: &StepResult) -> Option<&str> {
     let is_kept = result.output_bytes.is_some_and(|bytes| bytes == 0)

@@ -5,6 +5,7 @@ mod agreement;
 mod cost;
 mod doubts;
 mod fidelity;
+mod listing;
 mod outcome;
 mod rounds;
 mod stranded;
@@ -22,6 +23,7 @@ pub use agreement::{Agreement, Flaky, Incompatible};
 pub use cost::{Cost, Loss, Memory, START_UP_SHARE};
 pub(super) use fidelity::stand_in_shell;
 pub use fidelity::{Fidelity, Mismatch};
+pub use listing::{ListedStep, StepInArm};
 
 use super::counting::arms;
 use super::{Warning, WarningKind, exit_codes};

@@ -1,7 +1,6 @@
 //! Verdicts on a disturbed host. `docs/evidence.md` quotes what the simulation prints.
 
 use super::*;
-use crate::analysis::capacity::tests::watched;
 use crate::model::Conditions;
 
 fn busy(share: f64) -> Conditions {
@@ -132,12 +131,12 @@ fn tuning_confirms_no_gain_that_the_disturbance_could_account_for() {
 
 #[test]
 fn every_part_of_a_report_shows_the_disturbance_beside_the_figure() {
-    let mut run = watched(replay::tests::run(|_, _, _, _| {}));
+    let mut run = answer::tests::all_works();
     for sample in &mut run.samples {
         sample.host = busy(0.4);
     }
     let page = crate::report::render(crate::report::Format::Markdown, &run).unwrap();
-    for title in ["At a glance", "Findings", "Summary", "agent-replay"] {
+    for title in ["# What", "What isolation costs", "Summary", "agent-replay"] {
         let section = page.split("\n## ").find(|section| section.starts_with(title)).unwrap();
         assert!(section.contains("about 40% of the host's CPU busy"), "{section}");
     }

@@ -4,6 +4,7 @@
 //! module draws it: inline for the HTML report, or as a file beside a Markdown report. Each kind of
 //! [`Figure`] has a file of its own, and all of them draw on a `Canvas` through a `Scale`.
 
+mod bars;
 mod canvas;
 mod curves;
 mod forest;
@@ -33,6 +34,8 @@ pub struct Plot {
 pub enum Figure {
     /// Ratios and their intervals against the thresholds, on a log scale.
     Forest(Forest),
+    /// Panels of ratios as bars, each under its title. All have the same arms, the baseline first.
+    Bars(Vec<(String, Vec<ForestRow>)>),
     /// A row of samples per arm.
     Points { unit: Unit, rows: Vec<Strip> },
     /// Bars that are split into named parts.
@@ -51,7 +54,7 @@ pub struct Forest {
     pub groups: Vec<(String, Vec<ForestRow>)>,
 }
 
-/// One arm in a forest plot.
+/// One arm in a forest plot, or in a panel of bars.
 #[derive(Clone)]
 pub struct ForestRow {
     pub arm: String,
@@ -110,6 +113,7 @@ impl Plot {
         let mut canvas = Canvas::new(palette, width);
         match &self.figure {
             Figure::Forest(forest) => forest::draw(&mut canvas, forest),
+            Figure::Bars(panels) => bars::draw(&mut canvas, panels),
             Figure::Points { unit, rows } => points::draw(&mut canvas, *unit, rows),
             Figure::Stacks { unit, bars } => stacks::draw(&mut canvas, *unit, bars),
             Figure::Curves { x_title, unit, series, joined } => {
@@ -135,6 +139,7 @@ impl Figure {
                 arms.extend(forest.rows().map(|row| &row.arm));
                 arms
             }
+            Self::Bars(panels) => panels.iter().flat_map(|it| &it.1).map(|row| &row.arm).collect(),
             Self::Points { rows, .. } => rows.iter().map(|row| &row.arm).collect(),
             Self::Stacks { bars, .. } => bars.iter().map(|bar| &bar.arm).collect(),
             Self::Curves { series, .. } => series.iter().map(|(arm, _)| arm).collect(),

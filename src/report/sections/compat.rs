@@ -1,9 +1,12 @@
-//! What breaks: a table of checks against arms, with the errors that were seen.
+//! The general checks: a table of checks against arms, with the errors that were seen.
+
+use std::cmp::Reverse;
 
 use itertools::Itertools;
 
 use crate::analysis::Analysis;
-use crate::analysis::compat::Finding;
+use crate::analysis::answer::{Answer, CheckTally};
+use crate::analysis::compat::{Finding, was_reached};
 use crate::base::text::{count, sentence};
 use crate::model::Check;
 use crate::report::{Block, Section, Table, words};
@@ -14,14 +17,19 @@ const MEANING: &str = "Only a check that works under the baseline and fails in a
     of their versions fall back to another way. They were not run. \"Known in gVisor\" lists the \
     releases on which the check has been seen to fail before.";
 
+/// In the answer of a run that has only checks.
+const CHECKS_LISTED: usize = 8;
+
 /// Unless `whole`, the checks that work everywhere are only counted.
 pub(super) fn sections(run: &Run, analysis: &Analysis, whole: bool) -> Vec<Section> {
-    let workloads = analysis.compatibility.chunk_by(|a, b| a.workload == b.workload).collect_vec();
+    let reached = analysis.compatibility.iter().filter(|finding| was_reached(run, finding));
+    let reached = reached.cloned().collect_vec();
+    let workloads = reached.chunk_by(|a, b| a.workload == b.workload).collect_vec();
     let mut sections = Vec::new();
     for findings in &workloads {
         let title = match workloads.len() {
-            1 => "What breaks".to_owned(),
-            _ => format!("What breaks in {}", findings[0].workload),
+            1 => "General checks".to_owned(),
+            _ => format!("General checks in {}", findings[0].workload),
         };
         sections
             .push(Section::main(title, blocks(&run.manifest.protocol.baseline, findings, whole)));
@@ -29,35 +37,47 @@ pub(super) fn sections(run: &Run, analysis: &Analysis, whole: bool) -> Vec<Secti
     sections
 }
 
-/// For the findings, after "Under ARM, ".
-pub(super) fn clause(run: &Run, analysis: &Analysis, arm: &str) -> Option<String> {
-    let own = analysis.compatibility.iter().filter(|it| it.runtime == arm).collect_vec();
-    (!own.is_empty()).then(|| tally(&own, &run.manifest.protocol.baseline))
+/// For a run that has only checks.
+pub(super) fn answer_sentences(answer: &Answer) -> String {
+    answer.checks.iter().map(|tally| in_words(tally, &answer.baseline)).join(" ")
 }
 
-fn tally(own: &[&Finding], baseline: &str) -> String {
-    let all = count(own.len(), "check");
-    let gaps = own.iter().filter(|it| it.gap);
-    let open = own.iter().filter(|it| it.is_open());
-    let found = match gaps.count() {
+/// For the same: the checks that fail in the most arms, and the programs that rely on them.
+pub(super) fn answer_table(analysis: &Analysis) -> Vec<Block> {
+    let gaps = analysis.compatibility.iter().filter(|finding| finding.gap).collect_vec();
+    let by_check = gaps.chunk_by(|a, b| a.check == b.check);
+    let by_check = by_check.sorted_by_key(|arms| Reverse(arms.len())).collect_vec();
+    let mut table = Table::new(&["Check", "Fails under", "Relied on by"]);
+    for arms in by_check.iter().take(CHECKS_LISTED) {
+        let names = words::some_of(arms.iter().map(|it| it.runtime.clone()).collect(), 3);
+        table.rows.push(vec![arms[0].check.clone(), names, arms[0].breaks.join("; ")]);
+    }
+    table.drop_empty_columns();
+    let mut blocks = Vec::from_iter(table.block());
+    if by_check.len() > CHECKS_LISTED {
+        blocks.push(Block::Note("The full report has the other checks that fail.".into()));
+    }
+    blocks
+}
+
+fn in_words(tally: &CheckTally, baseline: &str) -> String {
+    let all = count(tally.checks, "check");
+    let found = match tally.failing.len() {
         0 => format!("none of {all} is known to fail where {baseline} passes"),
         1 => format!("1 of {all} fails where {baseline} passes"),
         gaps => format!("{gaps} of {all} fail where {baseline} passes"),
     };
-    match open.count() {
+    let found = match tally.open {
         0 => found,
-        open if open == own.len() => format!("none of {all} could be checked"),
+        open if open == tally.checks => format!("none of {all} could be checked"),
         open => format!("{found}, and {open} could not be checked"),
-    }
+    };
+    format!("Under {}, {found}.", tally.runtime)
 }
 
 fn blocks(baseline: &str, findings: &[Finding], whole: bool) -> Vec<Block> {
     let arms = findings.iter().map(|it| it.runtime.as_str()).unique().collect_vec();
-    let mut tallies = Vec::new();
-    for arm in &arms {
-        let own = findings.iter().filter(|it| it.runtime == *arm).collect_vec();
-        tallies.push(format!("Under {arm}, {}.", tally(&own, baseline)));
-    }
+    let tallies = arms.iter().map(|arm| in_words(&CheckTally::of(arm, findings), baseline));
     let mut blocks = Vec::from_iter(Block::list(tallies));
 
     let mut rows = findings.chunk_by(|a, b| a.check == b.check).collect_vec();

@@ -34,7 +34,8 @@ fn ending(run: &Run, analysis: &Analysis, workload: &Workload) -> Option<String>
     }
     let taken = run.rounds_taken(name);
     if taken < limit {
-        return Some(format!("{name} has reached round {taken} of at most {limit}."));
+        return (taken > 0)
+            .then(|| format!("{name} has reached round {taken} of at most {limit}."));
     }
     let open =
         analysis.undecided(workload).into_iter().map(|it| &it.runtime).unique().collect_vec();

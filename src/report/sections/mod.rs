@@ -1,13 +1,12 @@
 //! What a report says, a file per part.
 
+mod answer;
 mod cluster;
 mod comparisons;
 mod compat;
-mod decision;
 mod density;
 mod differing_steps;
 mod explain;
-mod findings;
 mod first_command;
 mod fleet;
 mod hypotheses;
@@ -20,6 +19,7 @@ pub(crate) mod plots;
 mod replay;
 mod setting;
 mod standing;
+mod steps;
 mod summary;
 mod tuning;
 mod workloads;
@@ -27,44 +27,68 @@ mod workloads;
 pub use comparisons::{Notes, comparison_blocks};
 pub use tuning::{headline as tuning_headline, summary as tuning_summary};
 
-use super::{Block, Document, Section};
+use super::{Block, Rank, Section};
+use crate::analysis::answer::Answer;
 use crate::analysis::{Analysis, WarningKind};
 use crate::store::Run;
 
-/// The whole study.
-pub fn document(run: &Run, analysis: &Analysis) -> Document {
-    let mut sections = first_sections(run, analysis, tuning::sections(run, analysis));
-    sections.push(differing_steps::what_breaks(run, analysis));
-    let summary = summary::by_runtime(run, analysis).into_iter();
-    sections.extend([
-        Section::main("Findings", findings::blocks(run, analysis)),
-        Section::main("Summary", summary.chain(plots::overview(run, analysis))),
-        Section::main("Hypotheses", hypotheses::blocks(analysis)),
-        Section::main("Rounds", looks::blocks(run, analysis)),
-        Section::main("Warnings", warnings(analysis)),
-    ]);
-    sections.extend(compat::sections(run, analysis, true));
-    sections.push(explain::section(analysis, true));
-    sections.extend(first_command::section(run, analysis));
-    sections.extend(workloads::sections(run, analysis));
-    sections.extend(density::sections(run, analysis));
-    sections.extend([
-        Section::main("Pod overhead", cluster::overhead(run, analysis)),
-        Section::main("Nodes", cluster::nodes(run, analysis)),
-        Section::main("Memory by process", memory::blocks(run, analysis)),
-        differing_steps::single_signs(run, analysis),
-        Section::main("Failures", losses::failures(run, analysis, true)),
-        Section::main("Not measured", losses::not_measured(run, analysis)),
-        Section::main("Amendments", standing::amendments(run, true)),
-        Section::main("Host", setting::blocks(run)),
-        Section::main("Method", method::blocks(run)),
-    ]);
-    Document::new(&run.manifest.protocol.question, sections)
+/// What opens every report, and is all that `--brief` shows.
+pub fn answer(run: &Run, analysis: &Analysis, answer: &Answer) -> Vec<Section> {
+    let mut sections = vec![answer::opening(run, analysis, answer)];
+    match tuning::sections(run, analysis).into_iter().find(|it| it.rank == Rank::Answer) {
+        Some(tuned) => sections.push(tuned),
+        None => sections.push(answer::section(run, analysis, answer)),
+    }
+    sections
 }
 
-/// What a terminal shows: the main figures, and all that puts them in doubt.
-pub fn brief(run: &Run, analysis: &Analysis) -> Document {
-    let mut sections = first_sections(run, analysis, []);
+/// All that follows the answer in Markdown.
+pub fn whole(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    with_steps(run, analysis, None)
+}
+
+/// The same for HTML, which can fold every session's steps away.
+pub fn for_page(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    with_steps(run, analysis, Some(steps::section(run, analysis)))
+}
+
+fn with_steps(run: &Run, analysis: &Analysis, steps: Option<Section>) -> Vec<Section> {
+    let mut sections = own_work(run, analysis);
+    sections.extend([
+        differing_steps::what_breaks(run, analysis),
+        Section::main("Hypotheses", hypotheses::blocks(analysis)),
+        Section::main("Warnings", warnings(analysis)),
+        Section::main("Failures", losses::failures(run, analysis, true)),
+        Section::main("Not measured", losses::not_measured(run, analysis)),
+    ]);
+    let summary = summary::by_runtime(run, analysis).into_iter();
+    let summary = Section::main("Summary", summary.chain(plots::overview(run, analysis)));
+    // Beside the user's own sessions, the general workloads are detail.
+    let is_study = analysis.fleet.is_none() && analysis.replay.is_empty();
+    sections.push(if is_study { summary } else { summary.into_detail() });
+    sections.extend(first_command::section(run, analysis));
+    sections.extend(density::sections(run, analysis));
+    sections.push(Section::main("Pod overhead", cluster::overhead(run, analysis)));
+    sections.extend(steps);
+    sections.push(explain::section(analysis, true).into_detail());
+    sections.extend(compat::sections(run, analysis, true).into_iter().map(Section::into_detail));
+    sections.extend(workloads::sections(run, analysis));
+    sections.extend([
+        Section::detail("Rounds", looks::blocks(run, analysis)),
+        Section::detail("Nodes", cluster::nodes(run, analysis)),
+        Section::detail("Memory by process", memory::blocks(run, analysis)),
+        differing_steps::single_signs(run, analysis).into_detail(),
+        Section::detail("Host", setting::blocks(run)),
+        Section::detail("Method", method::blocks(run)),
+        Section::detail("Amendments", standing::amendments(run, true)),
+        Section::main("This run", standing::provenance(run)),
+    ]);
+    sections
+}
+
+/// What follows the answer in a terminal: the main figures, and all that puts them in doubt.
+pub fn for_terminal(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    let mut sections = own_work(run, analysis);
     sections.push(differing_steps::what_breaks(run, analysis));
     sections.push(Section::main("Results", summary::by_workload(run, analysis)));
     sections.extend(first_command::section(run, analysis));
@@ -78,34 +102,21 @@ pub fn brief(run: &Run, analysis: &Analysis) -> Document {
         differing_steps::single_signs(run, analysis),
         Section::main("Failures", losses::failures(run, analysis, false)),
         Section::main("Not measured", losses::not_measured(run, analysis)),
-        Section::main("Amendments", standing::amendments(run, false)),
         Section::main("Warnings", warnings(analysis)),
+        Section::main("Amendments", standing::amendments(run, false)),
+        Section::main("This run", standing::provenance(run)),
     ]);
-    // Last, where it stays on the screen.
-    sections.extend(tuning::sections(run, analysis));
-    Document::new(&run.manifest.protocol.question, sections)
+    sections
 }
 
-/// What a report opens with: how far the run can be trusted, and the answer for the user's sessions.
-fn first_sections(
-    run: &Run,
-    analysis: &Analysis,
-    tuning: impl IntoIterator<Item = Section>,
-) -> Vec<Section> {
-    let opening = standing::opening(run, analysis);
-    let Some(answer) = &analysis.fleet else {
-        let mut sections = vec![Section::main("", opening)];
-        sections.extend(tuning);
-        sections.push(decision::section(run, analysis));
-        sections.extend(replay::sections(run, analysis));
-        return sections;
-    };
-    let (warnings, provenance): (Vec<_>, Vec<_>) =
-        opening.into_iter().partition(|block| matches!(block, Block::Warning(_)));
-    let mut sections = vec![Section::main("", warnings)];
-    sections.extend(tuning);
-    sections.extend(fleet::sections(run, answer));
-    sections.push(Section::main("This run", provenance));
+/// The rest of what tuning found, and the sections on the user's own sessions.
+fn own_work(run: &Run, analysis: &Analysis) -> Vec<Section> {
+    let mut sections = tuning::sections(run, analysis);
+    sections.retain(|section| section.rank != Rank::Answer);
+    match &analysis.fleet {
+        Some(fleet) => sections.extend(fleet::sections(run, fleet)),
+        None => sections.extend(replay::sections(run, analysis)),
+    }
     sections
 }
 

@@ -2,14 +2,13 @@
 
 use itertools::Itertools;
 
-use crate::analysis::{Analysis, Rebased, emulation};
 use crate::base::text::{count, shorten};
 use crate::protocol::{Change, Entry, PageCache};
 use crate::report::{Block, words};
 use crate::store::{EventKind, Run};
 
-/// What every report says first.
-pub(super) fn opening(run: &Run, analysis: &Analysis) -> Vec<Block> {
+/// Where the figures come from, for the end of a report.
+pub(super) fn provenance(run: &Run) -> Vec<Block> {
     let manifest = &run.manifest;
     let protocol = &manifest.protocol;
     let mut about = vec![format!(
@@ -35,60 +34,16 @@ pub(super) fn opening(run: &Run, analysis: &Analysis) -> Vec<Block> {
         about.push("This copy is redacted: commands, output and the host's name are gone.".into());
     }
     let mut blocks = vec![Block::Paragraph(about.join(" "))];
-    let rebased = analysis.rebased.as_ref().map(|it| not_registered(it, &protocol.baseline));
-    blocks.extend(rebased.map(Block::Warning));
-    blocks.extend(emulation(&manifest.host).map(|warning| Block::Warning(warning.message)));
-    blocks.extend(protocol.note.clone().map(Block::Warning));
-    blocks.extend(unfinished(run).map(Block::Warning));
-    if !manifest.deviations.is_empty() {
-        let deviations = manifest.deviations.iter().map(|text| text.trim_end_matches('.'));
-        let deviations = deviations.format("; ");
-        blocks.push(Block::Paragraph(format!("Deviations from the protocol: {deviations}.")));
-    }
+    blocks.extend(deviations(&manifest.deviations).map(Block::Paragraph));
     blocks.extend(super::cluster::opening(run));
     blocks.extend(breaks(run).map(Block::Paragraph));
     blocks.extend(suspensions(run).map(Block::Paragraph));
     blocks
 }
 
-fn not_registered(rebased: &Rebased, chosen: &str) -> String {
-    let Rebased { protocol_baseline, hypotheses, control } = rebased;
-    let mut text = format!(
-        "This comparison was not registered, and is exploratory: {chosen} was chosen as the \
-         baseline after the run, in place of {protocol_baseline}."
-    );
-    if !hypotheses.is_empty() {
-        text +=
-            &format!(" The hypotheses are about ratios to {protocol_baseline}, and are left out.");
-    }
-    if let Some(control) = control {
-        text += &format!(
-            " The control, {control}, repeats {protocol_baseline}, and is left out too, but for \
-             its warnings of noise."
-        );
-    }
-    text
-}
-
-fn unfinished(run: &Run) -> Option<String> {
-    if run.is_finished() {
-        return None;
-    }
-    let taken = run.samples.iter().filter(|sample| !sample.warmup);
-    let done = taken.map(|sample| sample.block).unique().count();
-    let progress = match &run.manifest.fleet {
-        Some(_) => format!("it has tried {}", count(run.sessions.len(), "session")),
-        None => {
-            format!("{done} of {} were taken", count(run.manifest.planned, "planned measurement"))
-        }
-    };
-    let why = match run.events.last().map(|event| &event.kind) {
-        Some(EventKind::Stopped { reason }) => format!(" It stopped: {}", words::sentence(reason)),
-        _ => String::new(),
-    };
-    Some(format!(
-        "This run is unfinished: {progress}.{why} To take the rest: bench run --resume DIR"
-    ))
+pub(super) fn deviations(all: &[String]) -> Option<String> {
+    let list = all.iter().map(|text| text.trim_end_matches('.')).join("; ");
+    (!all.is_empty()).then(|| format!("Deviations from the protocol: {list}."))
 }
 
 fn suspensions(run: &Run) -> Option<String> {

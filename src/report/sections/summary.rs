@@ -3,10 +3,11 @@
 use itertools::Itertools;
 
 use super::comparisons::verdict_with_outlook;
-use super::{Notes, findings, setting};
+use super::{Notes, setting};
+use crate::analysis::answer::uses_much_more_cpu;
 use crate::analysis::{Analysis, Comparison, Group, Subject, Verdict};
 use crate::base::units::Unit;
-use crate::model::Metric;
+use crate::model::{Labels, Metric};
 use crate::protocol::Topic;
 use crate::report::{Block, Table, words};
 use crate::store::Run;
@@ -41,11 +42,12 @@ pub(super) fn stands_alone(run: &Run, subject: &Subject) -> bool {
     matches!(topic, Some(Topic::Lifecycle | Topic::Network)) && subject.metric != Metric::Failures
 }
 
-fn title(analysis: &Analysis, subject: &Subject) -> String {
-    let variant = analysis.variant(&subject.workload, &subject.labels);
-    match Metric::named(&subject.metric) {
+/// What a reader calls one metric of one variant.
+pub(super) fn title(analysis: &Analysis, workload: &str, labels: &Labels, metric: &str) -> String {
+    let variant = analysis.variant(workload, labels);
+    match Metric::named(metric) {
         Some(Metric::HostTime) => variant,
-        _ => format!("{variant}, {}", Metric::title(&subject.metric)),
+        _ => format!("{variant}, {}", Metric::title(metric)),
     }
 }
 
@@ -54,8 +56,8 @@ pub(super) fn by_runtime(run: &Run, analysis: &Analysis) -> Vec<Block> {
     let protocol = &manifest.protocol;
     let groups = headline_groups(run, analysis);
     let mut table = Table::new(&["Runtime", "Isolation"]);
-    for group in &groups {
-        table.add_column(&format!(">{}", title(analysis, &group.subject)));
+    for Subject { workload, labels, metric, .. } in groups.iter().map(|group| &group.subject) {
+        table.add_column(&format!(">{}", title(analysis, workload, labels, metric)));
     }
     let mut notes = Notes::default();
     for arm in manifest.arms.iter().sorted_by_key(|arm| arm.name != protocol.baseline) {
@@ -120,7 +122,7 @@ pub(super) fn by_workload(run: &Run, analysis: &Analysis) -> Vec<Block> {
     let also = |subject: &Subject| {
         subject.metric == Metric::IdleCpu
             || subject.metric == Metric::PeakFootprint
-            || analysis.comparisons_of(subject).any(findings::uses_much_more_cpu)
+            || analysis.comparisons_of(subject).any(uses_much_more_cpu)
     };
     for group in headlines_with(run, analysis, also) {
         match group.subject.unit {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{comparison_blocks, plots};
+use crate::analysis::answer::not_reached;
 use crate::analysis::{Analysis, Comparison};
 use crate::base::text::count;
 use crate::model::Metric;
@@ -13,7 +14,11 @@ use crate::store::Run;
 pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
     let workloads = run.manifest.protocol.workloads.iter();
     let general = workloads.filter(|it| it.is_compared() && !super::fleet::is_replay_of(run, it));
-    general.map(|workload| Section::main(&workload.name, blocks(run, analysis, workload))).collect()
+    let not_reached = not_reached(run);
+    let reached = general.filter(|workload| !not_reached.contains(&workload.name.as_str()));
+    reached
+        .map(|workload| Section::detail(&workload.name, blocks(run, analysis, workload)))
+        .collect()
 }
 
 fn blocks(run: &Run, analysis: &Analysis, workload: &Workload) -> Vec<Block> {

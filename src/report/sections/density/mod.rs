@@ -5,11 +5,13 @@
 mod collection;
 mod ramp;
 
+use itertools::Itertools;
+
 use crate::analysis::Analysis;
-use crate::analysis::density::Bounded;
+use crate::analysis::density::{Bounded, Findings};
 use crate::base::units::Unit;
 use crate::protocol::Kind;
-use crate::report::Section;
+use crate::report::{Block, Section};
 use crate::store::Run;
 
 pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
@@ -31,6 +33,28 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
         }
     }
     sections
+}
+
+/// For the answer: where the host runs out in each arm.
+pub(super) fn answer_sentences(analysis: &Analysis) -> Option<String> {
+    let findings = first_ramps(analysis)?;
+    let each = findings.ramps.iter().map(|it| ramp::sentence(&findings, it)).join(" ");
+    Some(format!("This is how many idle sandboxes fit. {each}"))
+}
+
+/// For the answer: its table and its picture.
+pub(super) fn answer_figures(analysis: &Analysis) -> Vec<Block> {
+    let Some(findings) = first_ramps(analysis) else { return Vec::new() };
+    let caption = "The memory that the sandboxes take from the host.";
+    let plot = ramp::plot(&findings, "answer", caption, Unit::Bytes, |it| Some(it.memory_fall));
+    vec![Block::Table(ramp::table(&findings)), plot]
+}
+
+/// Each arm's first, in the first workload that has any.
+fn first_ramps(analysis: &Analysis) -> Option<Findings> {
+    let findings = analysis.density.iter().find(|findings| !findings.ramps.is_empty())?;
+    let ramps = findings.ramps.iter().unique_by(|ramp| &ramp.runtime).cloned().collect();
+    Some(Findings { workload: findings.workload.clone(), ramps, collections: Vec::new() })
 }
 
 /// A figure and its interval, as in `17.0 MiB [16.8, 17.2]`. A bound in another unit than the

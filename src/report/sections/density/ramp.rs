@@ -15,8 +15,17 @@ fn title(findings: &Findings, ramp: &Ramp) -> String {
     format!("{}, round {}", ramp.runtime, ramp.round)
 }
 
-/// A row for each ramp, followed by its stops and bursts.
-pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
+/// As in `Under runc, the host runs out of memory at 409 (projected).`
+pub(super) fn sentence(findings: &Findings, ramp: &Ramp) -> String {
+    let name = title(findings, ramp);
+    match ramp.runs_out {
+        Some(end) => format!("Under {name}, the host runs out {}.", capacity(end)),
+        None => format!("Under {name}, it is not known where the host runs out."),
+    }
+}
+
+/// A row for each ramp.
+pub(super) fn table(findings: &Findings) -> Table {
     let mut table = Table::new(&[
         "Runtime",
         ">Ran",
@@ -24,19 +33,25 @@ pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
         ">CPU of one more",
         "The host runs out",
     ]);
-    let mut stops = Vec::new();
     for ramp in &findings.ramps {
-        let name = title(findings, ramp);
-        if let Some(stop) = &ramp.stopped {
-            stops.push(format!("The guard stopped {name} at {}: {}.", ramp.sandboxes, stop.reason));
-        }
         table.rows.push(vec![
-            name,
+            title(findings, ramp),
             ramp.sandboxes.to_string(),
             cost(ramp.marginal_memory, Bytes),
             cost(ramp.marginal_cpu, Cores),
             ramp.runs_out.map_or("not known".to_owned(), capacity),
         ]);
+    }
+    table
+}
+
+/// That table, followed by the ramps' stops and bursts.
+pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
+    let mut stops = Vec::new();
+    for ramp in &findings.ramps {
+        let Some(stop) = &ramp.stopped else { continue };
+        let name = title(findings, ramp);
+        stops.push(format!("The guard stopped {name} at {}: {}.", ramp.sandboxes, stop.reason));
     }
     let method = format!(
         "The cost of one more idle sandbox is the slope of the host's MemAvailable and CPU over the \
@@ -44,7 +59,7 @@ pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
          that line until nothing is left; sandboxes that do work reach the end sooner.",
         words::confidence(rules)
     );
-    let mut blocks = vec![Block::Table(table)];
+    let mut blocks = vec![Block::Table(table(findings))];
     blocks.extend(Block::list(stops));
     blocks.push(Block::Paragraph(method));
     blocks.extend(bursts(findings));
@@ -112,23 +127,32 @@ fn bursts(findings: &Findings) -> Vec<Block> {
     blocks
 }
 
+/// A line for each ramp. `name` tells the workload's plots apart.
+pub(super) fn plot(
+    findings: &Findings,
+    name: &str,
+    caption: &str,
+    unit: Unit,
+    value: fn(&RampStep) -> Option<f64>,
+) -> Block {
+    let mut series = Vec::new();
+    for ramp in &findings.ramps {
+        let mut points = Vec::new();
+        for step in &ramp.steps {
+            if let Some(value) = value(step) {
+                points.push((f64::from(step.sandboxes), value));
+            }
+        }
+        series.push((title(findings, ramp), points));
+    }
+    let figure = Figure::Curves { x_title: "idle sandboxes", unit, series, joined: true };
+    let name = format!("{}-{name}", findings.workload);
+    Block::Plot(Plot { name, caption: caption.to_owned(), figure })
+}
+
 /// Plots and a table of every step of every ramp.
 pub(super) fn steps(findings: &Findings) -> Vec<Block> {
-    let plot = |name: &str, caption: &str, unit, value: fn(&RampStep) -> Option<f64>| {
-        let mut series = Vec::new();
-        for ramp in &findings.ramps {
-            let mut points = Vec::new();
-            for step in &ramp.steps {
-                if let Some(value) = value(step) {
-                    points.push((f64::from(step.sandboxes), value));
-                }
-            }
-            series.push((title(findings, ramp), points));
-        }
-        let figure = Figure::Curves { x_title: "idle sandboxes", unit, series, joined: true };
-        let name = format!("{}-{name}", findings.workload);
-        Block::Plot(Plot { name, caption: caption.to_owned(), figure })
-    };
+    let plot = |name, caption, unit, value| plot(findings, name, caption, unit, value);
     let mut table = Table::new(&[
         "Runtime",
         ">Sandboxes",

@@ -28,7 +28,7 @@ const MEMORY: LimitWords =
 pub(super) fn sessions(fleet: &FleetAnswer) -> Vec<Block> {
     let mut blocks = Vec::new();
     for arm in fleet.sandboxes().filter(|arm| !arm.losses.is_empty()) {
-        let mut table = Table::new(&["Session", ">Lost in", "What happened"]);
+        let mut table = Table::new(&["Session", ">Lost in", "What happened"]).linked();
         let confirmed_first = arm.losses.iter().sorted_by_key(|loss| !loss.confirmed);
         for loss in confirmed_first.take(SESSIONS_LISTED) {
             let mut what = loss.reason.clone();

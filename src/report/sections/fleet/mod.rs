@@ -1,12 +1,12 @@
-//! The answer for a folder of sessions, which opens its report. However many sessions there are,
-//! only a few are named: the JSON report has them all.
+//! The sections on a folder of sessions. However many sessions there are, only a few are named: the
+//! JSON report has them all.
 
-mod answer;
 mod losses;
 mod missing;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use crate::analysis::fleet::{FEWEST_TO_STOP, FleetAnswer, PRECISION};
 use crate::base::text::count;
@@ -16,9 +16,9 @@ use crate::store::Run;
 
 pub(super) fn sections(run: &Run, fleet: &FleetAnswer) -> Vec<Section> {
     vec![
-        Section::main("The answer", answer::blocks(run, fleet)),
         Section::main("Sessions that break or time out", losses::sessions(fleet)),
         Section::main("Limits", losses::limits(run, fleet)),
+        Section::main("Totals", totals::blocks(run, fleet)),
         Section::main("How the sessions differ", spread::blocks(run, fleet)),
         Section::main("Sessions that were not replayed", missing::blocks(fleet)),
     ]

@@ -43,7 +43,7 @@ fn range(arm: &ArmAnswer) -> Option<String> {
 fn worst(arm: &ArmAnswer, baseline: &str) -> Option<Block> {
     let baseline = format!(">{baseline}");
     let runtime = format!(">{}", arm.runtime);
-    let mut table = Table::new(&["Session or step", &baseline, &runtime, ">Added"]);
+    let mut table = Table::new(&["Session or step", &baseline, &runtime, ">Added"]).linked();
     let row = |name: String, before: f64, after: f64| {
         let [old, new] = [before, after].map(|seconds| Unit::Seconds.of(seconds).to_string());
         vec![name, old, new, words::signed(after - before, Unit::Seconds)]

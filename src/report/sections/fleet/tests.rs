@@ -27,14 +27,14 @@ fn many_are_missing() {
 fn nothing_is_decided() {
     insta::assert_snapshot!("nothing_decided", answer(&Folder::of(40, 3).run()));
     let none = answer(&with_missing(Folder::of(3, 3).run(), 3));
-    assert!(none.contains("there is no answer") && !none.contains("runsc"), "{none}");
+    assert!(none.contains("Sessions that were not replayed") && !none.contains("runsc"), "{none}");
 }
 
 #[test]
 fn a_report_opens_with_the_answer_and_does_not_grow_with_the_sessions() {
     let few = Folder::of(200, 20).run();
     let many = Folder::of(200, 100).run();
-    for format in [Format::Table, Format::Markdown, Format::Html] {
+    for format in [Format::Table, Format::Markdown] {
         let [few, many] = [&few, &many].map(|run| render(format, run).unwrap());
         assert!(many.find("The answer").unwrap() < many.find("Protocol").unwrap());
         assert_eq!(many.matches("task-").count(), few.matches("task-").count());

@@ -1,12 +1,12 @@
 //! What each arm adds to a trace, and where the time goes.
 
 use super::way_name;
-use crate::analysis::Analysis;
 use crate::analysis::replay::{Cost, Findings, Loss, START_UP_SHARE};
+use crate::analysis::{Analysis, Comparison};
 use crate::base::text::count;
 use crate::base::units::Unit::{Bytes, Fraction, Seconds};
+use crate::model::Metric;
 use crate::report::sections::Notes;
-use crate::report::sections::decision::host_time;
 use crate::report::{Block, Table, words};
 use crate::store::Run;
 
@@ -14,15 +14,10 @@ const PROGRAMS_LISTED: usize = 10;
 
 pub fn blocks(run: &Run, analysis: &Analysis, ways: &[Findings]) -> Vec<Block> {
     let protocol = &run.manifest.protocol;
-    let mut blocks = Vec::new();
     let faithful = ways.iter().find(|way| way.fidelity.trusted);
     let sandboxes = faithful.iter().flat_map(|way| &way.costs[1..]);
     let sandboxes: Vec<&Cost> = sandboxes.filter(|c| !protocol.is_control(&c.runtime)).collect();
-    if let Some(way) = faithful {
-        let sentences = sandboxes.iter().filter_map(|cost| headline(analysis, way, ways, cost));
-        blocks.extend(sentences.map(Block::Paragraph));
-    }
-    blocks.extend(table(run, analysis, ways));
+    let mut blocks = table(run, analysis, ways);
     blocks.push(Block::Paragraph(legend(run, &ways[0])));
     let Some(way) = faithful else { return blocks };
     for cost in sandboxes.into_iter().filter(|cost| !cost.worst_steps.is_empty()) {
@@ -40,46 +35,10 @@ fn is_void(analysis: &Analysis, way: &Findings, cost: &Cost) -> bool {
     host_time(analysis, way, &cost.runtime).is_some_and(|time| time.standing.is_void())
 }
 
-fn headline(analysis: &Analysis, way: &Findings, ways: &[Findings], cost: &Cost) -> Option<String> {
-    let time = host_time(analysis, way, &cost.runtime)?;
-    if let Some(doubt) = time.standing.voided_by() {
-        return Some(format!("What {} adds is not known. {}", cost.runtime, doubt.message));
-    }
-    let added = cost.added?;
-    let (low, high) = cost.added_low.zip(cost.added_high)?;
-    let disturbances = time.standing.doubts().iter().filter(|it| it.kind.is_disturbance());
-    let disturbances: String = disturbances.map(|doubt| format!(" {}", doubt.message)).collect();
-    let share = cost.added_share.zip(way.duration).map(|(share, duration)| {
-        format!(
-            ", which is {} of the {} that the agent took",
-            Fraction.of(share),
-            Seconds.of(duration)
-        )
-    });
-    let odd = way.agreement.broken_by(&cost.runtime, &way.costs[0].runtime).len();
-    let odd =
-        (odd > 0).then(|| format!(" It changes the result of {}: see below.", count(odd, "step")));
-    let differently = way.agreement.different_output.iter().filter(|it| it.runtime == cost.runtime);
-    let differently = Some(differently.count())
-        .filter(|steps| *steps > 0)
-        .map(|steps| format!(" It gives other output in {}: see below.", count(steps, "step")));
-    let failed = time.failed + time.baseline_failed;
-    let failed =
-        (failed > 0).then(|| format!(" That leaves out {} that failed.", count(failed, "sample")));
-    Some(format!(
-        "With {}, {} adds {} ({} to {}) to {}'s {}{}.{}{}{}{disturbances}",
-        way_name(way, ways),
-        cost.runtime,
-        Seconds.of(added),
-        Seconds.of(low),
-        Seconds.of(high),
-        way.costs[0].runtime,
-        words::value(way.costs[0].host_time, Seconds),
-        share.unwrap_or_default(),
-        failed.unwrap_or_default(),
-        odd.unwrap_or_default(),
-        differently.unwrap_or_default(),
-    ))
+/// The arm's time against the baseline's, in one way of running a trace.
+fn host_time<'a>(analysis: &'a Analysis, way: &Findings, arm: &str) -> Option<&'a Comparison> {
+    let mut own = analysis.comparisons.iter().filter(|comparison| way.covers(comparison));
+    own.find(|comparison| comparison.metric == Metric::HostTime && comparison.runtime == arm)
 }
 
 fn table(run: &Run, analysis: &Analysis, ways: &[Findings]) -> Vec<Block> {

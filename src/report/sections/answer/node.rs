@@ -1,0 +1,105 @@
+//! The sessions per node, and the cost of 1,000.
+
+use super::MOST_ARMS_IN_WORDS;
+use super::figures::{FewNotes, NOT_MEASURED, UNKNOWN};
+use crate::analysis::answer::{Answer, ArmCount, NodeAnswer};
+use crate::analysis::{Doubt, WarningKind};
+use crate::base::text;
+use crate::base::units::{Quantity, Unit};
+use crate::report::words;
+
+pub(super) fn sentences(answer: &Answer) -> Option<String> {
+    let node = answer.node.as_ref()?;
+    if answer.sessions.as_ref().is_some_and(|sessions| sessions.replayed == 0) {
+        return None;
+    }
+    let size = &node.size;
+    let subject = format!("A node with {} CPUs and {}", size.cpus, Quantity::bytes(size.memory));
+    if let Some(problem) = &node.problem {
+        return Some(format!("{subject} gets no count: {}", words::sentence(problem)));
+    }
+    let ran = node.arms.iter().filter(|arm| !answer.not_measured.contains(&arm.runtime));
+    let (mut counted, without): (Vec<_>, Vec<_>) =
+        ran.partition(|arm| arm.sessions_per_node.is_some());
+    // The table of sessions has every count, and its notes have the reasons.
+    let has_table = answer.sessions.is_some();
+    if has_table && counted.len() > MOST_ARMS_IN_WORDS {
+        let fewest = counted[1..].iter().copied().min_by_key(|arm| arm.sessions_per_node);
+        counted.truncate(1);
+        counted.extend(fewest);
+    }
+    let mut sentences = Vec::new();
+    if !counted.is_empty() {
+        sentences.push(format!("{subject} holds {}.", counts(&counted)));
+        let under = |arm: &&ArmCount| Some(format!("{} under {}", cost(arm)?, arm.runtime));
+        let costs = words::list(counted.iter().filter_map(under));
+        if let Some(price) = size.price.filter(|_| !costs.is_empty()) {
+            sentences.push(format!("At {price} an hour, 1,000 sessions cost {costs}."));
+        }
+    }
+    if let Some(first) = without.first() {
+        let names = without.iter().map(|arm| arm.runtime.clone()).collect();
+        let names = words::some_of(names, MOST_ARMS_IN_WORDS);
+        let reason = first.reason.as_ref().filter(|_| !has_table);
+        let reason = reason.map(|reason| format!(": {}", words::brief(reason))).unwrap_or_default();
+        sentences.push(words::sentence(&format!(
+            "The sessions per node are not known for {names}{reason}"
+        )));
+    }
+    Some(sentences.join(" "))
+}
+
+/// As in `32 sessions at once under runc and 16 under runsc`.
+fn counts(arms: &[&ArmCount]) -> String {
+    let mut clauses = Vec::new();
+    for arm in arms {
+        let sessions = arm.sessions_per_node.unwrap_or_default() as usize;
+        clauses.push(match clauses.is_empty() {
+            true => format!("{} at once under {}", text::count(sessions, "session"), arm.runtime),
+            false => format!("{sessions} under {}", arm.runtime),
+        });
+    }
+    words::list(clauses)
+}
+
+fn cost(arm: &ArmCount) -> Option<String> {
+    arm.cost_per_1000.map(|cost| Unit::Unknown.of(cost).to_string())
+}
+
+pub(super) fn columns(node: &NodeAnswer) -> &'static [&'static str] {
+    match node.size.price {
+        _ if node.arms.is_empty() => &[],
+        Some(_) => &[">Per node", ">Cost of 1,000"],
+        None => &[">Per node"],
+    }
+}
+
+/// One for each of `columns`.
+pub(super) fn cells(node: &NodeAnswer, arm: &str, notes: &mut FewNotes) -> Vec<String> {
+    let mut cells = match node.count(arm) {
+        Some(arm) => vec![count(arm, notes), cost(arm).unwrap_or_default()],
+        None => vec![NOT_MEASURED.to_owned(), String::new()],
+    };
+    cells.truncate(columns(node).len());
+    cells
+}
+
+fn count(arm: &ArmCount, notes: &mut FewNotes) -> String {
+    let Some(sessions) = arm.sessions_per_node else {
+        let reason = arm.reason.as_ref().map(|it| WarningKind::Survivors.says(words::sentence(it)));
+        return UNKNOWN.to_owned() + &notes.marks(reason);
+    };
+    let doubts = arm.standing.doubts().iter().filter(|doubt| !doubt.kind.is_disturbance());
+    sessions.to_string() + &notes.marks(doubts.map(Doubt::warning))
+}
+
+pub(super) fn legend(node: &NodeAnswer) -> Option<String> {
+    node.arms.iter().find(|arm| arm.sessions_per_node.is_some())?;
+    let mut legend = "The count per node lets every session be at the highest peak at once, and \
+                      leaves out the agent's own process."
+        .to_owned();
+    if node.lacks_pauses {
+        legend += " A session without time stamps counts without its pauses, and so too cheaply.";
+    }
+    Some(legend)
+}
