@@ -159,6 +159,21 @@ fn a_run_takes_its_plan_in_order_and_times_each_phase() {
 }
 
 #[test]
+fn a_run_with_other_limits_opens_as_long_as_it_says_so() {
+    let study = Study::new(&format!("{STARTUP}\n[limits]\ncpus = 1\nmemory = '1 GiB'"));
+    let memory = Some(bytesize::ByteSize::mib(300));
+    let overrides = Overrides { cpus: Some(0.3), memory, ..Overrides::default() };
+    study.take_with(&[Arc::new(backend(&[]))], &overrides, &Silent).unwrap();
+    let limits = study.stored().manifest.protocol.limits;
+    assert_eq!((limits.cpus, limits.memory), (Some(0.3), memory));
+
+    let path = study.out().join("manifest.json");
+    let manifest = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(&path, manifest.replace("--memory ", "--rounds ")).unwrap();
+    assert!(format!("{:#}", Run::open(&study.out()).err().unwrap()).contains("limits.memory"));
+}
+
+#[test]
 fn an_arm_is_given_up_only_after_failures_in_a_row() {
     let study = Study::taken(STARTUP, &[(1, Mishap::Refused), (3, Mishap::OutOfMemory)]);
     assert_eq!(study.host_times("b"), [None, Some(2630), None, Some(2630)]);

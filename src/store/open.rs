@@ -117,7 +117,8 @@ fn check_own_protocol(manifest: &Manifest, folder: &Path) -> Result<()> {
         // What another release took for a field that is not written, only the manifest tells.
         Value::Null
     };
-    manifest.protocol.check_against(&file, &defaults, &manifest.registration).with_context(|| {
+    let Manifest { protocol, deviations, registration, .. } = manifest;
+    protocol.check_against(&file, &defaults, deviations, registration).with_context(|| {
         let path = folder.join(MANIFEST);
         format!("{} does not match the run's own protocol; undo the change", path.display())
     })

@@ -15,7 +15,7 @@ use crate::protocol::ledger::{self, Ledger};
 use crate::protocol::source::MAX_SIZE;
 use crate::protocol::{Compare, FORMAT, Kind, Protocol, Registration, load};
 
-/// What no option of `bench run` changes.
+/// What no option of `bench run` changes, but for the limits that `--cpus` and `--memory` set.
 const FIXED: [&str; 5] = ["baseline", "limits", "schedule", "statistics", "warnings"];
 
 impl Protocol {
@@ -53,10 +53,12 @@ impl Protocol {
     /// Fails where this, the protocol as it ran, is not what `file` and its ledger say.
     ///
     /// `defaults` has what `file` took for the thresholds that it leaves out, as far as is known.
+    /// A limit may differ only if the run's `deviations` say so.
     pub fn check_against(
         &self,
         file: &Path,
         defaults: &Value,
+        deviations: &[String],
         registration: &Registration,
     ) -> Result<()> {
         let document =
@@ -66,6 +68,11 @@ impl Protocol {
         for key in FIXED {
             overlay(&mut expected[key], &defaults[key]);
             overlay(&mut expected[key], &document.written[key]);
+        }
+        for limit in ["cpus", "memory"] {
+            if deviations.iter().any(|words| words.starts_with(&format!("--{limit} "))) {
+                expected["limits"][limit] = ran["limits"][limit].clone();
+            }
         }
         expected["container"] = document.written.get("container").cloned().unwrap_or(json!({}));
         if !self.may_have_dropped_hypotheses() {
