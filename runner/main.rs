@@ -8,6 +8,7 @@
 mod check;
 mod confinement;
 mod count;
+mod enter;
 mod events;
 mod guest;
 mod hand_over;
@@ -46,7 +47,7 @@ const USAGE: &str = "usage: runner COMMAND, which is one of
   owner [SHELL] | probe | sleep SECONDS
   hold BYTES random|constant SECONDS | counter BYTES SECONDS | exhausted
   serve SECONDS | network ADDRESS|loopback SECONDS BYTES COUNT
-  confirm COMMAND | unpack COUNT | answer PORT | reach ADDRESS PORT | drain";
+  enter | confirm COMMAND | unpack COUNT | answer PORT | reach ADDRESS PORT | drain";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -122,6 +123,7 @@ fn dispatch(args: &[&str]) -> io::Result<()> {
             client.run()
         }
 
+        ["enter"] => enter::run(),
         ["confirm", ref command @ ..] => dispatch(command).and_then(|()| pod::confirm()),
         ["unpack", count] => pod::unpack(parsed(count)?).and_then(|()| pod::confirm()),
         ["answer", port] => pod::answer(parsed(port)?),

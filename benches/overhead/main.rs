@@ -1,16 +1,18 @@
 //! How much of `bench` shows in its own figures, as ratios taken in one run. Needs root.
 //!
-//!     cargo bench --bench overhead [-- [--pairs N] [startup] [steps] [wrap] [cpu]]
+//!     cargo bench --bench overhead [-- [--pairs N] [startup] [steps] [wrap] [cpu] [session]]
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod own_cpu;
 mod per_step;
+mod session;
 mod startup;
 mod wrapped;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Parser;
@@ -45,6 +47,8 @@ enum Row {
     Steps,
     Wrap,
     Cpu,
+    /// Only on request, since it needs Podman
+    Session,
 }
 
 fn main() -> Result<()> {
@@ -57,8 +61,8 @@ fn main() -> Result<()> {
         let _lock = state.lock("the overhead benchmark")?;
         let protocol = &source.protocol;
         let arms: Vec<_> = ARMS.iter().filter_map(|arm| protocol.arm(arm)).cloned().collect();
-        let session =
-            DockerSession::open(Choice::Auto, &arms, &state, protocol.schedule.engine_timeout)?;
+        let deadline = protocol.schedule.engine_timeout;
+        let session = Arc::new(DockerSession::open(Choice::Auto, &arms, &state, deadline)?);
         let docker = &session.docker;
         let note = |line: &str| eprintln!("{line}");
         let image =
@@ -67,7 +71,7 @@ fn main() -> Result<()> {
         for name in ARMS {
             let arm = ArmFacts { name: name.into(), runtime: name.into(), ..ArmFacts::default() };
             let subject = Subject {
-                backend: &session,
+                backend: &*session,
                 settings: &Settings::default(),
                 docker,
                 source: &source,
@@ -77,6 +81,9 @@ fn main() -> Result<()> {
             };
             if rows.contains(&Row::Startup) {
                 startup::compare(&subject, pairs)?;
+            }
+            if rows.contains(&Row::Session) && name == ARMS[0] {
+                session::compare(&subject, &(session.clone() as Arc<dyn Backend>), pairs)?;
             }
             if rows.contains(&Row::Steps) {
                 per_step::compare(&subject, pairs.div_ceil(10))?;

@@ -1,4 +1,4 @@
-//! Unpacking `bench`'s own tar files into a pod.
+//! Unpacking `bench`'s own tar files into a pod, or into a session's sandbox.
 //!
 //! It deletes what is in its way, so it must never run on a host's own root.
 
@@ -6,10 +6,11 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::sys::process;
 use crate::wire::Event;
 use crate::{about, events};
 
@@ -28,6 +29,8 @@ struct Header {
     name: PathBuf,
     target: PathBuf,
     mode: Permissions,
+    uid: u32,
+    gid: u32,
     size: u64,
     modified: Duration,
 }
@@ -46,6 +49,8 @@ impl Header {
             name: path_in(&block[..100]),
             target: path_in(&block[157..257]),
             mode: Permissions::from_mode(number(&block[100..108]) as u32),
+            uid: number(&block[108..116]) as u32,
+            gid: number(&block[116..124]) as u32,
             size: number(&block[124..136]),
             modified: Duration::from_secs(number(&block[136..148])),
         }))
@@ -76,7 +81,8 @@ fn unpack_one(input: &mut impl Read) -> io::Result<()> {
             _ => {
                 header.name = Path::new("/").join(long_name.take().unwrap_or(header.name));
                 header.target = long_target.take().unwrap_or(header.target);
-                make(&header, &mut content).map_err(|error| about(&header.name, &error))?;
+                let made = make(&header, &mut content).and_then(|()| give_away(&header));
+                made.map_err(|error| about(&header.name, &error))?;
                 if header.kind == FOLDER {
                     folders.push(header);
                 }
@@ -107,6 +113,14 @@ fn make(header: &Header, content: &mut impl Read) -> io::Result<()> {
         }
         _ => Err(io::Error::other("it is no plain file, folder or link")),
     }
+}
+
+/// Root unpacks for another user in a session. In a pod, the files' owner does it.
+fn give_away(header: &Header) -> io::Result<()> {
+    if process::user() != 0 || (header.uid, header.gid) == (0, 0) {
+        return Ok(());
+    }
+    lchown(&header.name, Some(header.uid), Some(header.gid))
 }
 
 /// What the image has at this path is replaced, and never written through.

@@ -3,6 +3,7 @@
 
 mod codec;
 mod counts;
+mod entry;
 mod event;
 mod job;
 mod witness;
@@ -10,6 +11,7 @@ mod wrap;
 
 pub use codec::{decode, encode};
 pub use counts::*;
+pub use entry::*;
 pub use event::*;
 pub use job::*;
 pub use witness::*;

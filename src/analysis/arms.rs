@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::replay::{missing_bash, stand_in_shell};
-use super::{Comparison, DoubtKind, Warning, WarningKind, settings};
+use super::{Comparison, DoubtKind, Warning, WarningKind, sandbox_files, settings};
 use crate::base::units::Quantity;
 use crate::model::{ArmFacts, Reading, Sample};
 use crate::protocol::{Kind, Limits, Protocol, Workload};
@@ -24,7 +24,9 @@ fn unequal(arm: &ArmFacts, baseline: &ArmFacts, protocol: &Protocol) -> Vec<Warn
         settings::ignored_profile(arm, protocol),
         settings::ignored_profile(baseline, protocol),
     ];
-    found.into_iter().flatten().map(|message| WarningKind::UnequalArms.says(message)).collect()
+    let of_files = [arm, baseline].map(|arm| sandbox_files::unequal(arm, protocol));
+    let messages = found.into_iter().flatten().chain(of_files.into_iter().flatten());
+    messages.map(|message| WarningKind::UnequalArms.says(message)).collect()
 }
 
 /// The same for every arm that was probed, for a warning before any sample is taken.
@@ -87,7 +89,11 @@ pub(super) fn mark(
     let pair = [&comparison.runtime, &comparison.baseline]
         .map(|name| manifest.arms.iter().find(|arm| arm.name == *name));
     if let [Some(arm), Some(baseline)] = pair {
-        comparison.warnings.extend(unequal(arm, baseline, &manifest.protocol));
+        let protocol = &manifest.protocol;
+        comparison.warnings.extend(unequal(arm, baseline, protocol));
+        let labels = &comparison.labels;
+        let message = sandbox_files::unequal_in(&workload.kind, labels, [arm, baseline], protocol);
+        comparison.warnings.extend(message.map(|message| WarningKind::UnequalArms.says(message)));
     }
     comparison.warnings.extend(unequal_shells(comparison, samples));
     if matches!(workload.kind, Kind::Replay(_)) {

@@ -30,6 +30,7 @@ mod paired;
 mod rebase;
 pub mod replay;
 pub mod same_work;
+pub mod sandbox_files;
 mod series;
 pub mod session;
 mod settings;

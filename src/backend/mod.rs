@@ -9,12 +9,14 @@ pub mod fake;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
 mod sandbox;
+pub mod session;
 mod state;
 pub mod unfinished;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -36,6 +38,7 @@ pub const PLAIN_IMAGE: &str = "debian:trixie-slim";
 
 /// The backends that an arm can ask for, a line each. The first that takes an arm runs it.
 const BACKENDS: &[Opener] = &[
+    session::open,
     #[cfg(test)]
     fake::wrapper::open,
 ];
@@ -65,6 +68,11 @@ pub trait Backend: Send + Sync {
         EngineFacts::default()
     }
 
+    /// What another backend needs to work beside it on this host. A cluster has none.
+    fn site(&self) -> Option<Site> {
+        None
+    }
+
     /// Where its sandboxes' processes are looked for.
     fn node(&self) -> &dyn Node;
 
@@ -85,6 +93,9 @@ pub trait Backend: Send + Sync {
     fn place_of_runtime(&self, _: &Arm) -> Option<String> {
         None
     }
+
+    /// Adds what only the backend knows of an arm that has passed its probe under these limits.
+    fn describe_arm(&self, _: &Limits, _: &mut ArmFacts) {}
 
     /// Fails if none of its arms can run this workload, for a reason that `Capabilities` does
     /// not tell.
@@ -109,6 +120,12 @@ pub trait Backend: Send + Sync {
 
     /// The id of a protocol's image, in whose sandboxes the runner can be started.
     fn prepare_image(&self, key: &str, image: &Image, root: &Path, note: Note) -> Result<String>;
+
+    /// Called before each block, untimed, with the id of its image. A backend that keeps only some
+    /// images, or has not seen this one made, gets it now.
+    fn ready_image(&self, _id: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// The id of an image that is `spec.image` with `spec.files`, which are all in `folder`. It is
     /// made once for each `name`, and lasts until the run ends. Without one, each sandbox gets a copy.
@@ -145,6 +162,13 @@ pub trait Backend: Send + Sync {
     fn fix_for(&self, _: Ability, _: &ArmFacts, _: &Failure) -> String {
         "measure this on a Docker host".into()
     }
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub state: State,
+    /// Of each call.
+    pub deadline: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -195,6 +219,11 @@ pub trait InternalNetwork {
 pub trait Volumes: Sync {
     /// Their names, by folder, as `SandboxSpec::volumes` takes them.
     fn mounts(&self) -> BTreeMap<String, String>;
+
+    /// Where each is on this host, by folder, for another backend to mount.
+    fn on_host(&self) -> Option<BTreeMap<String, PathBuf>> {
+        None
+    }
 
     /// Removes them now, and reports a failure to.
     fn remove(self: Box<Self>) -> Result<(), Fault>;

@@ -1,8 +1,8 @@
 //! `bench clean`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::engine::{EngineArg, default_deadline};
+use super::engine::{EngineArg, default_deadline, sweep_sessions};
 use super::output;
 use crate::backend::docker::{Choice, Docker, DockerSession, images};
 use crate::backend::{State, unfinished};
@@ -36,18 +36,18 @@ pub fn run(args: Args) -> Result<()> {
         keep.extend(manifest.images.into_values());
     }
 
+    let swept = sweep_sessions(&state, deadline, !args.keep_images)?;
+    if swept.sandboxes + swept.images > 0 {
+        output::result(removed("Sandboxes from files", swept.sandboxes, swept.images), None)?;
+    }
+
     let asked = args.engine.engine;
     let private = asked == Choice::Private
         || asked == Choice::Auto && caller::is_root() && DockerSession::has_private_data(&state);
     let clean = |choice, name: &str| {
         let session = DockerSession::open(choice, &[], &state, deadline)?;
         let images = if args.keep_images { 0 } else { images::remove(&session.docker, &keep)? };
-        let line = format!(
-            "{name}: removed {} and {}.\n",
-            count(session.swept, "leftover"),
-            count(images, "image")
-        );
-        output::result(line, None)
+        output::result(removed(name, session.swept, images), None)
     };
     // The user's engine comes first, because opening the private one sweeps it without a count.
     let mut system = Ok(());
@@ -61,5 +61,10 @@ pub fn run(args: Args) -> Result<()> {
         clean(Choice::Private, "The private engine")?;
     }
     host::remove_cgroups(&state.owner);
+    ensure!(swept.warnings.is_empty(), "not every sandbox on another machine was removed");
     system
+}
+
+fn removed(name: &str, leftovers: usize, images: usize) -> String {
+    format!("{name}: removed {} and {}.\n", count(leftovers, "leftover"), count(images, "image"))
 }

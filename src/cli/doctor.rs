@@ -8,7 +8,7 @@ use super::privileges::PrivilegesArg;
 use super::progress::Display;
 use super::source::SourceArg;
 use super::target::{Subject, TargetArg};
-use super::{output, overrides, verify_memory};
+use super::{output, overrides, sandbox, verify_memory};
 use crate::analysis::{self, WarningKind};
 use crate::backend::{Backend, State};
 use crate::base::units::Quantity;
@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    args.engine.check(None)?;
+    args.engine.check()?;
     let source = args.source.open()?;
     let mut protocol = source.protocol.clone();
     protocol.workloads.retain(|workload| !workload.optional);
@@ -65,6 +65,7 @@ pub fn run(args: Args) -> Result<()> {
     let sections = [
         Section::main("Host", Block::list(host(&testbed))),
         Section::main("Runtimes", runtimes(&testbed).block()),
+        Section::main("Sandboxes that --runtimes can add", sandbox::installed()?.block()),
         Section::main("Not measured", not_measured),
         Section::main("Warnings", warnings(&testbed, &protocol)?),
     ];

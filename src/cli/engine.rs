@@ -11,8 +11,9 @@ use super::privileges::PrivilegesArg;
 use super::progress::Display;
 use super::target::Subject;
 use super::{WrongUsage, output};
-use crate::backend::State;
 use crate::backend::docker::{Choice, Docker, DockerSession};
+use crate::backend::session::{self, Swept};
+use crate::backend::{Site, State};
 use crate::measure::Testbed;
 use crate::model::ContainerState;
 use crate::protocol::{Arm, Protocol};
@@ -44,6 +45,7 @@ impl EngineArg {
     /// An engine to work on, for the holder of the lock. From here on Ctrl-C unwinds.
     pub fn open(self, arms: &[Arm], state: &State, deadline: Duration) -> Result<DockerSession> {
         crate::base::interrupt::catch()?;
+        sweep_sessions(state, deadline, false)?;
         DockerSession::open(self.engine, arms, state, deadline).map(announce)
     }
 
@@ -86,6 +88,7 @@ impl EngineArg {
         );
         privileges.check(arms)?;
         crate::base::interrupt::catch()?;
+        sweep_sessions(state, protocol.schedule.engine_timeout, false)?;
         let session =
             DockerSession::open(self.engine, arms, state, protocol.schedule.engine_timeout)?;
         let facts = session.docker.facts();
@@ -132,6 +135,13 @@ impl Finder {
         }
         found
     }
+}
+
+/// Before the engine's own sweep, since a session's sandbox may use one of its volumes.
+pub fn sweep_sessions(state: &State, deadline: Duration, with_images: bool) -> Result<Swept> {
+    let swept = session::sweep(&Site { state: state.clone(), deadline }, with_images)?;
+    swept.warnings.iter().for_each(|warning| output::warn(warning));
+    Ok(swept)
 }
 
 fn announce(session: DockerSession) -> DockerSession {

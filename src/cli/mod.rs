@@ -19,6 +19,7 @@ mod protocol;
 mod replay;
 mod report;
 mod run;
+mod sandbox;
 mod source;
 mod stats;
 mod target;
@@ -58,6 +59,9 @@ enum Command {
     /// Write, check or register a protocol: the file that says what to measure
     #[command(subcommand)]
     Protocol(protocol::Action),
+    /// List, show or check sandboxes that a file describes, such as bubblewrap and Podman
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
     /// Show a running container's processes and what they cost the host
     Inspect(inspect::Args),
     /// Print CPU, memory and process count of gVisor sandboxes
@@ -115,6 +119,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Report(args) => report::run(args),
         Command::Capacity(args) => capacity::run(args),
         Command::Protocol(action) => protocol::run(action),
+        Command::Sandbox(command) => sandbox::run(command),
         Command::Inspect(args) => inspect::run(args),
         Command::Stats(args) => stats::run(args),
         Command::Replay(command) => replay::run(command),

@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<()> {
     let folder = match &args.resume {
         Some(folder) => resume(folder, &args)?,
         None => {
-            args.engine.check(Some(args.network))?;
+            args.engine.check()?;
             busy::with("reading the protocol, its traces and its files");
             let experiment = Experiment::new(args.source.open()?, &args.overrides.to_overrides())?;
             experiment.notes.iter().for_each(|note| output::note(note));
@@ -180,7 +180,7 @@ fn resume(path: &Path, args: &Args) -> Result<PathBuf> {
     ensure!(!manifest.redacted, "{} is a redacted copy; resume the original", path.display());
     Folder::check_resumable(path)?;
     let engine = args.engine.clone().resuming(&manifest.engine)?;
-    engine.check(Some(args.network))?;
+    engine.check()?;
 
     let measured = manifest.arms.iter().map(|arm| arm.name.clone()).collect_vec();
     let protocol = &manifest.protocol;
@@ -240,7 +240,7 @@ pub fn measure(
 fn say_how_to_resume(folder: &Path, privileges: PrivilegesArg) {
     let mut flags = String::new();
     if let Ok(manifest) = Manifest::open(folder) {
-        flags = flags_to_resume(&manifest.engine);
+        flags = flags_to_resume(&manifest);
         if manifest.fleet.is_some_and(|fleet| fleet.pull) {
             flags += " --pull";
         }

@@ -66,7 +66,7 @@ fn duration(text: &str) -> Result<Duration> {
 
 pub fn run(args: Args) -> Result<()> {
     interrupt::catch()?;
-    args.engine.check(None)?;
+    args.engine.check()?;
     let mut sweep = match args.engine.docker() {
         Some(engine) => on_this_host(&args, engine),
         None => on_nodes(&args)?,

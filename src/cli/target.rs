@@ -11,6 +11,7 @@ use super::engine::EngineArg;
 use super::output;
 use super::privileges::PrivilegesArg;
 use super::progress::Display;
+use crate::analysis::sandbox_files;
 use crate::backend::docker::Choice;
 #[cfg(feature = "kubernetes")]
 use crate::backend::kubernetes::{self, Agent, Request};
@@ -19,6 +20,7 @@ use crate::base::text::quoted;
 use crate::measure::Testbed;
 use crate::model::{EngineFacts, Toleration, Trace};
 use crate::protocol::{Arm, Compare, Kind, Protocol};
+use crate::store::Manifest;
 
 const HEADING: &str = "With --engine kubernetes";
 
@@ -69,8 +71,8 @@ pub struct TargetArg {
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct NetworkArg {
-    /// Replay your traces even where the cluster does not cut the pods off from the network
-    #[arg(long, help_heading = HEADING)]
+    /// Replay your traces even where a cluster or a session's file leaves the network open
+    #[arg(long)]
     allow_network: bool,
 }
 
@@ -85,7 +87,7 @@ pub struct Subject<'a> {
 
 impl TargetArg {
     /// Refuses the options that would do nothing.
-    pub fn check(&self, network: Option<NetworkArg>) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let given = [
             ("--context", self.context.is_some()),
             ("--namespace", self.namespace.is_some()),
@@ -93,7 +95,6 @@ impl TargetArg {
             ("--tolerate", !self.tolerate.is_empty()),
             ("--registry", self.registry.is_some()),
             ("--node-agent", self.node_agent),
-            ("--allow-network", network.is_some_and(|it| it.allow_network)),
         ];
         match given.into_iter().find(|(_, is_given)| *is_given && self.engine != Engine::Kubernetes)
         {
@@ -235,10 +236,12 @@ impl TargetArg {
     }
 }
 
-/// What a resume of a run on this engine must be given again, with a space before each flag.
-pub fn flags_to_resume(engine: &EngineFacts) -> String {
-    let mut flags =
-        String::from(if engine.leaves_network_open() { " --allow-network" } else { "" });
+/// What a resume of this run must be given again, with a space before each flag.
+pub fn flags_to_resume(manifest: &Manifest) -> String {
+    let engine = &manifest.engine;
+    let is_open = engine.leaves_network_open()
+        || !sandbox_files::with_open_network(&manifest.arms, &manifest.protocol).is_empty();
+    let mut flags = String::from(if is_open { " --allow-network" } else { "" });
     if let Some(image) = engine.cluster.as_ref().and_then(|it| it.agent_image.as_deref()) {
         flags += " --node-agent";
         if image != PLAIN_IMAGE {
@@ -265,6 +268,14 @@ impl NetworkArg {
             "a NetworkPolicy was not seen to cut one of our pods off from another, so the trace's \
              commands could reach whatever a pod in this namespace can, and none was run. If that \
              does no harm, add --allow-network"
+        );
+        let open = sandbox_files::with_open_network(&testbed.arms, protocol);
+        ensure!(
+            self.allow_network || !has_own_trace || open.is_empty(),
+            "the probe did not find the network closed in {}, so the trace's commands could reach \
+             others' machines, and none was run. Close it in the file's `create`, or if it does no \
+             harm, add --allow-network",
+            open.join(", ")
         );
         Ok(())
     }

@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<()> {
     if args.run.resume.is_some() {
         return run::run(args.run);
     }
-    args.run.engine.check(Some(args.run.network))?;
+    args.run.engine.check()?;
     let refusal = "tune's candidates cannot be measured on Kubernetes, because a pod cannot give \
                    its runtime flags; tune with Docker on a machine of the same kind";
     let engine = args.run.engine.docker().ok_or_else(|| WrongUsage(refusal.into()))?;

@@ -91,9 +91,12 @@ impl Hierarchy {
 
     /// The one that `path` reads for this controller.
     pub fn with(controller: &str) -> Result<Self> {
-        let all = Self::all()?;
+        Self::among(&Self::all()?, controller).cloned()
+    }
+
+    pub fn among<'a>(all: &'a [Self], controller: &str) -> Result<&'a Self> {
         let v1 = all.iter().find(|one| one.controllers.iter().any(|name| name == controller));
-        let found = v1.or_else(|| all.iter().find(|one| one.unified)).cloned();
+        let found = v1.or_else(|| all.iter().find(|one| one.unified));
         found.with_context(|| format!("no cgroup hierarchy with {controller} is mounted"))
     }
 

@@ -183,7 +183,8 @@ impl<'a> Members<'a> {
             let own_cgroup = members.own_cgroup_of(entry);
             let reasons = ties.reasons(entry, own_cgroup);
             if !reasons.is_empty() {
-                let role = ties.role(entry, own_cgroup.is_some());
+                // A cgroup that the sandbox has named holds its helpers too.
+                let role = ties.role(entry, own_cgroup.is_some() && members.cgroup.is_none());
                 members.all.push(Member { entry, role, reasons });
             } else if entry.cmdline.iter().any(|word| word.contains(short_id(ties.id))) {
                 members.bystanders.push(entry);

@@ -14,6 +14,7 @@ mod gauge;
 mod helper;
 mod members;
 mod runtime_call;
+mod sandbox_cgroup;
 mod scan;
 mod sighting;
 mod snapshot;
@@ -33,6 +34,7 @@ pub use gauge::{Gauge, Level};
 pub use helper::is_sentry;
 pub use members::short_id;
 pub use runtime_call::watch_runtime;
+pub use sandbox_cgroup::{Containment, SandboxCgroup};
 pub use scan::{
     can_read_memory, find_pod, list_processes, read_memory, remaining, remaining_pids,
     take_snapshot,

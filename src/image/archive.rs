@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::runner;
+
 /// The folders above `members` that are not among them, each before those inside it.
 pub fn implied_folders(members: &BTreeSet<PathBuf>) -> BTreeSet<&Path> {
     let above = members.iter().flat_map(|member| member.ancestors().skip(1));
@@ -19,6 +21,18 @@ pub fn add_folder(archive: &mut tar::Builder<impl Write>, folder: &Path) -> io::
     header.set_gid(0);
     header.set_size(0);
     archive.append_data(&mut header, folder, io::empty())
+}
+
+/// Writes a tar file that has the runner at its place, and nothing else.
+pub fn of_runner<W: Write>(file: W) -> io::Result<W> {
+    let path = Path::new(runner::PATH.trim_start_matches('/'));
+    let mut archive = tar::Builder::new(file);
+    path.parent().map_or(Ok(()), |folder| add_folder(&mut archive, folder))?;
+    let mut header = tar::Header::new_gnu();
+    header.set_mode(0o755);
+    header.set_size(runner::BINARY.len() as u64);
+    archive.append_data(&mut header, path, runner::BINARY)?;
+    archive.into_inner()
 }
 
 pub fn members(tar: &Path) -> io::Result<BTreeSet<PathBuf>> {

@@ -27,14 +27,16 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::archive::add_folder;
 use self::dockerfile::Dockerfile;
 pub use self::hand_over::hand_over;
 use self::mirrors::Mirrors;
 pub use self::pulled::{is_present, registry_of, remove_pulled};
 pub use self::recipe::Recipe;
 use self::recipe::RecipeFile;
-pub use self::store::{Container, Ended, Errand, ImageLabels, LONG_CALL, Store, StoredImage};
+pub use self::reference::check_name;
+pub use self::store::{
+    Container, Defaults, Ended, Errand, ImageLabels, LONG_CALL, Store, StoredImage,
+};
 use self::tag::labels_with;
 pub use self::tag::{BASE_LABEL, KEY_LABEL, Layer};
 pub use self::tail::Tail;
@@ -101,14 +103,7 @@ fn import_runner(store: &dyn Store) -> Result<String> {
     if let Some(cached) = store.find(&tag)? {
         return Ok(cached.id);
     }
-    let path = Path::new(runner::PATH.trim_start_matches('/'));
-    let mut archive = tar::Builder::new(temporary::file()?);
-    add_folder(&mut archive, path.parent().context("the runner has no folder")?)?;
-    let mut header = tar::Header::new_gnu();
-    header.set_mode(0o755);
-    header.set_size(runner::BINARY.len() as u64);
-    archive.append_data(&mut header, path, runner::BINARY).context(temporary::NO_ROOM)?;
-    let mut file = archive.into_inner()?;
+    let mut file = archive::of_runner(temporary::file()?).context(temporary::NO_ROOM)?;
     file.rewind()?;
     store.import(file, &tag, &labels_with(store, KEY_LABEL, "probe"))
 }

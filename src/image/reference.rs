@@ -14,9 +14,8 @@ pub struct Located {
     elsewhere: Option<Box<dyn Store>>,
 }
 
-/// Looks in the user's Docker, and then in the private one.
-pub fn locate(store: &dyn Store, name: &str) -> Result<Option<Located>> {
-    // The name becomes part of a URL's path.
+/// A name becomes part of a URL's path, or an argument of a session's commands.
+pub fn check_name(name: &str) -> Result<()> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
     ensure!(
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -24,6 +23,12 @@ pub fn locate(store: &dyn Store, name: &str) -> Result<Option<Located>> {
             && !name.contains(".."),
         "{name:?} is not the name of an image"
     );
+    Ok(())
+}
+
+/// Looks in the user's Docker, and then in the private one.
+pub fn locate(store: &dyn Store, name: &str) -> Result<Option<Located>> {
+    check_name(name)?;
     let located = |image, elsewhere| Located { name: name.into(), image, elsewhere };
     if let Some(users) = store.users_store()
         && let Some(image) = users.find(name)?

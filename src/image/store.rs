@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Note, Recipe};
 
@@ -86,6 +87,9 @@ pub trait Container {
     /// A tar file of a file or a folder, whose names start with that one's. It may not have run.
     fn download(&self, path: &Path) -> Box<dyn Read + '_>;
 
+    /// Its whole root file system, as a tar file.
+    fn export(&self) -> Box<dyn Read + '_>;
+
     /// Makes an image of it, with its variables, and gives the id.
     fn commit(&self, tag: &str) -> Result<String>;
 }
@@ -104,6 +108,15 @@ pub struct StoredImage {
     pub architecture: String,
     /// In bytes. Layers that images share count in each.
     pub size: u64,
+    pub defaults: Defaults,
+}
+
+/// What an image says of the commands that run in it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Defaults {
+    pub user: Option<String>,
+    pub folder: Option<String>,
+    pub env: Vec<(String, String)>,
 }
 
 impl StoredImage {

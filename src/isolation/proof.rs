@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Conformance, Forbidden, Namespace, Obstacle, Proof, Write};
+use crate::model::{Conformance, Forbidden, Isolation, Namespace, Obstacle, Proof, Write};
 use crate::protocol::sandbox::SandboxFile;
 use crate::runner::wire::{Confinement, Place, Testimony};
 
@@ -66,7 +66,11 @@ pub fn judge(witnessed: &Witnessed, file: &SandboxFile) -> Result<Proof, Obstacl
             (confinement, None, Some(MOST_LANDLOCK_LAYERS), *was_written_to)
         }
     };
-    let is_apart = floor.is_none() && is_other_kernel(seen, around);
+    // LXC makes up a boot id, so that alone does not show another kernel.
+    let may_be_apart = file.session().is_some_and(|session| {
+        session.remote || session.isolation.is_some_and(|it| it != Isolation::Namespaces)
+    });
+    let is_apart = may_be_apart && is_other_kernel(seen, around);
     let is_new = |kind: &Namespace| match (id_of(seen, *kind), id_of(around, *kind)) {
         (Some(own), Some(theirs)) => is_apart || own != theirs,
         _ => false,

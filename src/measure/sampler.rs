@@ -134,6 +134,10 @@ impl Sampler<'_> {
         let node = self.testbed.node();
         let clock = self.testbed.clock();
         node.disks().check_reserve(protocol.limits.disk_reserve)?;
+        let facts = manifest.arms.iter().find(|facts| facts.name == block.arm);
+        if let Some(image) = facts.and_then(|it| manifest.image_in(it, &block.workload.image)) {
+            backend.ready_image(image)?;
+        }
         let settled = node.settle(&self.last, protocol.schedule.settle_timeout)?;
         if protocol.schedule.page_cache == PageCache::Cold {
             node.drop_page_cache()?;

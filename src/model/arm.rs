@@ -43,6 +43,9 @@ pub struct ArmFacts {
     /// Of an arm that has a sandbox's file. A wrap's other facts are those of its floor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proof: Option<Proof>,
+    /// The keys of the protocol that its backend cannot hold it to, such as `limits.cpus`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<String>,
 }
 
 /// What a RuntimeClass has the scheduler reserve for each pod, beyond its containers' requests.

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{program, release};
 use crate::host::Executable;
-use crate::model::ProgramRole::{Gofer, Hypervisor, Runtime, Sentry, Shim};
+use crate::model::ProgramRole::{Gofer, Hypervisor, Runtime, Sentry, Shim, Tool};
 use crate::model::{ArmFacts, Isolation, Program, ProgramRole};
+use crate::protocol::Arm;
 use crate::{gvisor, kata};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,6 +76,15 @@ impl Installation {
             found.add(of_process(helper));
         }
         found
+    }
+
+    /// With the programs of the host that an arm's file names.
+    pub fn with_tools_of(mut self, arm: &Arm) -> Self {
+        let found = arm.sandbox.as_ref().and_then(|file| file.find_programs().ok());
+        let tools = hashed(found.into_iter().flatten().map(|(_, path)| (Tool, path)).collect());
+        self.watched.extend(tools.clone());
+        self.programs.extend(tools);
+        self
     }
 
     /// Fills in the arm's programs, and the release that they say they are.

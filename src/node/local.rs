@@ -99,7 +99,7 @@ impl Node for LocalNode {
 
     fn describe_arm(&self, probe: &Probe, facts: &mut ArmFacts) {
         let Probe { arm, state, .. } = *probe;
-        let installation = self.installation(probe, facts.identity.isolation);
+        let installation = self.installation(probe, facts.identity.isolation).with_tools_of(arm);
         installation.describe(facts);
         if arm.isolation == Isolation::Kata {
             facts.version = kata::running_version(state).or_else(|| kata::version(arm));

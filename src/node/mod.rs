@@ -2,6 +2,7 @@
 
 #[cfg(feature = "kubernetes")]
 pub mod agent;
+mod blind;
 mod counters;
 mod disk;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use anyhow::{Result, bail};
 
 pub use crate::gvisor::foreign_kernel;
 pub use crate::host::{Available, Gauge, Level, ThrottleCounter, Ticks, attribute};
+pub use blind::BlindNode;
 pub use counters::{Counters, Shm};
 pub use disk::{Disk, DiskFull, Disks};
 pub use installation::is_same_installation;

@@ -18,7 +18,6 @@ fn each_mistake_is_refused_with_its_fix() {
     std::fs::write(folder.path().join("run/samples.jsonl"), "").unwrap();
     for (status, config, line, words) in [
         (2, "config", "run --nodes a=b", "--nodes needs --engine kubernetes"),
-        (2, "config", "run --allow-network --dry-run", "--allow-network needs --engine kubernetes"),
         (2, "config", "doctor --engine system --context a", "--context needs --engine kubernetes"),
         (2, "config", "run --tolerate a", "--tolerate needs --engine kubernetes"),
         (2, "config", "run --engine kubernetes --tolerate a:never", "one of NoSchedule"),

@@ -23,6 +23,7 @@ mod protocol;
 mod replay;
 mod report;
 mod run;
+mod sandbox;
 mod scripts;
 #[path = "../support/mod.rs"]
 mod support;

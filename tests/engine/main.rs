@@ -16,6 +16,7 @@ mod memory;
 mod replay;
 mod run;
 mod session;
+mod sessions;
 mod settings;
 mod stats;
 mod steps;

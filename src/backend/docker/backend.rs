@@ -1,7 +1,7 @@
 //! Docker as a `Backend`, with volumes that remove themselves.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -10,7 +10,7 @@ use super::networks::DockerNetwork;
 use super::sandbox::DockerSandbox;
 use super::{Docker, DockerSession, images};
 use crate::backend::{
-    Ability, Backend, InternalNetwork, Note, Registered, Sandbox, SandboxSpec, Volumes,
+    Ability, Backend, InternalNetwork, Note, Registered, Sandbox, SandboxSpec, Site, Volumes,
 };
 use crate::image;
 use crate::model::{
@@ -26,6 +26,10 @@ impl Backend for DockerSession {
 
     fn engine_facts(&self) -> EngineFacts {
         self.docker.facts().clone()
+    }
+
+    fn site(&self) -> Option<Site> {
+        Some(Site { state: self.state.clone(), deadline: self.docker.deadline() })
     }
 
     fn node(&self) -> &dyn Node {
@@ -144,6 +148,13 @@ struct NamedVolumes<'a> {
 impl Volumes for NamedVolumes<'_> {
     fn mounts(&self) -> BTreeMap<String, String> {
         self.names.clone()
+    }
+
+    fn on_host(&self) -> Option<BTreeMap<String, PathBuf>> {
+        let facts = self.docker.facts();
+        let place = |name: &str| facts.data_root.join("volumes").join(name).join("_data");
+        let places = self.names.iter().map(|(folder, name)| (folder.clone(), place(name)));
+        facts.local.then(|| places.collect())
     }
 
     fn remove(mut self: Box<Self>) -> Result<(), Fault> {

@@ -35,12 +35,15 @@ pub struct DockerSession {
     /// Containers, volumes and networks that an earlier `bench` had left.
     pub swept: usize,
     pub(super) node: Box<dyn Node>,
+    pub(super) state: State,
     _private: Option<Private>,
 }
 
 impl DockerSession {
     /// Also ends what a killed `bench` left, so the caller must hold the state's lock.
     pub fn open(choice: Choice, arms: &[Arm], state: &State, deadline: Duration) -> Result<Self> {
+        // What a file describes is no runtime of the engine's.
+        let arms = &arms.iter().filter(|arm| arm.sandbox.is_none()).cloned().collect_vec();
         let private = caller::is_root().then(|| Private::claim(state)).transpose()?;
         let system = Docker::system(state, deadline);
         let (go_private, reason) = choose(choice, arms, &system);
@@ -86,7 +89,7 @@ impl DockerSession {
         !facts.private
             && facts.local
             && can_start_private()
-            && self.runtimes[&arm.name].as_ref().is_ok_and(differs)
+            && self.runtimes.get(&arm.name).is_some_and(|found| found.as_ref().is_ok_and(differs))
     }
 
     /// Whether this state folder has had a private engine, which may hold images.
@@ -98,7 +101,14 @@ impl DockerSession {
     pub fn on(docker: Docker, arms: &[Arm], state: &State) -> Self {
         let runtimes =
             arms.iter().map(|arm| (arm.name.clone(), find(&docker, arm, state))).collect();
-        Self { node: docker.node(), docker, runtimes, swept: 0, _private: None }
+        Self {
+            node: docker.node(),
+            state: state.clone(),
+            docker,
+            runtimes,
+            swept: 0,
+            _private: None,
+        }
     }
 
     fn private(
@@ -132,7 +142,8 @@ impl DockerSession {
             });
             runtimes.insert(arm.name.clone(), found);
         }
-        Ok(Self { node: docker.node(), docker, runtimes, swept, _private: Some(private) })
+        let state = state.clone();
+        Ok(Self { node: docker.node(), state, docker, runtimes, swept, _private: Some(private) })
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use self::cgroups::Names;
+pub(super) use self::cgroups::Names;
 pub use self::cgroups::remove_cgroups;
 pub use self::container::container_cpu;
 use self::counter::{Counter, total};

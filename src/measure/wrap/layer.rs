@@ -160,6 +160,10 @@ impl Backend for WrapLayer {
         self.floor.prepare_image(key, image, root, note)
     }
 
+    fn ready_image(&self, id: &str) -> Result<()> {
+        self.floor.ready_image(id)
+    }
+
     fn image_with_files(
         &self,
         spec: &SandboxSpec,

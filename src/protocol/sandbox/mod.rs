@@ -16,6 +16,7 @@ mod tests;
 mod wrap;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,8 @@ pub use expect::Expect;
 pub use placeholders::{Values, mentions};
 pub use session::{ImageForm, Session};
 pub use wrap::{Need, Wrap};
+
+use crate::model::Obstacle;
 
 /// The newest version of a sandbox's file that this `bench` reads.
 pub const FORMAT: u32 = 1;
@@ -113,6 +116,17 @@ impl SandboxFile {
             }
         }
         programs
+    }
+
+    /// Where each of those is on this host, by its name in the file.
+    pub fn find_programs(&self) -> Result<BTreeMap<String, PathBuf>, Obstacle> {
+        let find = |name: &str| {
+            let path = which::which(name).ok().and_then(|path| std::path::absolute(path).ok());
+            let fix = self.common.install.as_deref().unwrap_or("install it, or write its path");
+            let missing = || Obstacle::new(format!("{name} is not installed"), fix);
+            Ok((name.to_owned(), path.ok_or_else(missing)?))
+        };
+        self.programs().into_iter().map(find).collect()
     }
 
     /// Where a key such as `expect.own_proc` is written, for a message: `lxc.toml:12`. For a key

@@ -11,11 +11,20 @@ use crate::protocol::check::Checker;
 
 const MAX_COMMANDS: usize = 100;
 
-const EVERYWHERE: &[&str] = &["state"];
-const OF_AN_IMAGE: &[&str] = &["state", "image", "tag"];
-const OF_A_SANDBOX: &[&str] = &["state", "id", "folder", "cgroup"];
-const OF_CREATE: &[&str] =
-    &["state", "image", "tag", "id", "folder", "cgroup", "mounts", "cpus", "memory", "memory_mib"];
+const FOLDERS: &[&str] = &["state", "temp", "tools"];
+const OF_AN_IMAGE: &[&str] = &["image", "tag"];
+const OF_A_SANDBOX: &[&str] = &["id", "folder", "cgroup"];
+const OF_CREATE: &[&str] = &[
+    "mounts",
+    "life",
+    "cpus",
+    "memory",
+    "memory_mib",
+    "memory_and_swap",
+    "pids",
+    "max_files",
+    "max_processes",
+];
 const OF_A_MOUNT: &[&str] = &["source", "target", "relative_target"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +32,8 @@ const OF_A_MOUNT: &[&str] = &["source", "target", "relative_target"];
 pub struct Session {
     /// What `{image}` is.
     pub image: ImageForm,
+    /// Words that several commands need. They take the place of `{options}`.
+    pub options: Vec<String>,
     /// Run once for each image, untimed.
     pub prepare: Vec<Vec<String>>,
     pub create: Vec<Vec<String>>,
@@ -84,9 +95,10 @@ impl Session {
     }
 
     pub(super) fn check(&self, check: &mut Checker) {
+        let of_create = &[OF_AN_IMAGE, OF_A_SANDBOX, OF_CREATE].concat()[..];
         for (key, commands, least, known) in [
             ("prepare", &self.prepare, 0, OF_AN_IMAGE),
-            ("create", &self.create, 1, OF_CREATE),
+            ("create", &self.create, 1, of_create),
             ("remove", &self.remove, 1, OF_A_SANDBOX),
             ("forget", &self.forget, 0, OF_AN_IMAGE),
         ] {
@@ -96,43 +108,50 @@ impl Session {
             }
             check.length(key, commands.len(), 0..=MAX_COMMANDS);
             for (index, command) in commands.iter().enumerate().take(MAX_COMMANDS) {
-                check_host_command(check, &format!("{key}/{index}"), command, known);
+                self.check_command(check, &format!("{key}/{index}"), command, known);
             }
         }
-        check_host_command(check, "exec", &self.exec, OF_A_SANDBOX);
+        self.check_command(check, "exec", &self.exec, OF_A_SANDBOX);
         if !self.version.is_empty() {
-            check_host_command(check, "version", &self.version, EVERYWHERE);
+            self.check_command(check, "version", &self.version, &[]);
         }
+        check_words(check, "options", &self.options, FOLDERS);
+        check_env(check, &self.env, FOLDERS);
         self.check_mounts(check);
-        check_env(check, &self.env, EVERYWHERE);
         if let Some(user) = &self.run_as {
             check.text("run_as", user);
         }
     }
 
+    /// `own` are the placeholders that it has beside those of every command.
+    fn check_command(&self, check: &mut Checker, key: &str, command: &[String], own: &[&str]) {
+        let mut known = [own, FOLDERS, &["options"]].concat();
+        known.retain(|name| !(self.remote && *name == "cgroup"));
+        check_command(check, key, command, &known);
+        // It is found and hashed before anything runs, so no placeholder can name it.
+        if let Some(program) = command.first() {
+            super::read::check_program(check, &format!("{key}/0"), program);
+        }
+        for (index, word) in command.iter().enumerate() {
+            let lists = ["mounts", "options"].into_iter().filter(|name| mentions([word], name));
+            for name in lists.filter(|name| *word != format!("{{{name}}}")) {
+                let message =
+                    format!("`{{{name}}}` stands for several words; make it one of its own");
+                check.fail(&format!("{key}/{index}"), message);
+            }
+        }
+    }
+
     fn check_mounts(&self, check: &mut Checker) {
         check_words(check, "mount", &self.mount, OF_A_MOUNT);
-        let mut with_mounts = self.create.iter().flatten().filter(|it| mentions([*it], "mounts"));
-        check.require(
-            with_mounts.all(|word| word == "{mounts}"),
-            "create",
-            "has `{mounts}` inside a word; it stands for several, so make it a word of its own",
-        );
         match (self.mount.is_empty(), self.creates_with("mounts")) {
             (false, false) => check.fail("mount", "is never used; put `{mounts}` into `create`"),
             (true, true) => check.fail("create", "has `{mounts}`; add `mount`, which gives them"),
-            (false, true) if self.remote => {
-                check.fail("mount", "cannot reach a sandbox on another machine; remove it");
-            }
+            (false, true) if self.remote || self.image == ImageForm::Reference => check.fail(
+                "mount",
+                "is only for a sandbox on this host, with an image from bench; remove it",
+            ),
             _ => {}
         }
-    }
-}
-
-/// Its program is found and hashed before anything runs, so no placeholder can name it.
-fn check_host_command(check: &mut Checker, key: &str, command: &[String], known: &[&str]) {
-    check_command(check, key, command, known);
-    if let Some(program) = command.first() {
-        super::read::check_program(check, &format!("{key}/0"), program);
     }
 }

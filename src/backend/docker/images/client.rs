@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bollard::errors::Error;
-use bollard::models::ImageSummary;
+use bollard::models::{ImageConfig, ImageSummary};
 use bollard::query_parameters::{
     BuildImageOptions, CreateImageOptions, ImportImageOptions, ListImagesOptions,
     RemoveImageOptions, TagImageOptions,
@@ -21,7 +21,7 @@ use crate::backend::docker::Docker;
 use crate::backend::docker::connection::{CONFLICT, NOT_FOUND, unless};
 use crate::base::text::shorten;
 use crate::image::{
-    Container, Errand, ImageLabels, LONG_CALL, Note, Recipe, Store, StoredImage, Tail,
+    Container, Defaults, Errand, ImageLabels, LONG_CALL, Note, Recipe, Store, StoredImage, Tail,
 };
 use crate::model::ImageStore;
 
@@ -82,6 +82,7 @@ impl Store for Docker {
         let call = unless(&[NOT_FOUND], self.client().inspect_image(name));
         let image = self.call(&format!("look up {name}"), self.deadline(), call)?;
         Ok(image.map(|image| StoredImage {
+            defaults: image.config.as_ref().map(defaults).unwrap_or_default(),
             id: image.id.unwrap_or_default(),
             digests: image
                 .repo_digests
@@ -193,6 +194,16 @@ impl Store for Docker {
             return Err(error);
         }
         self.image_id(tag)
+    }
+}
+
+fn defaults(config: &ImageConfig) -> Defaults {
+    let set = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+    let variables = config.env.iter().flatten().filter_map(|variable| variable.split_once('='));
+    Defaults {
+        user: set(&config.user),
+        folder: set(&config.working_dir),
+        env: variables.map(|(name, value)| (name.into(), value.into())).collect(),
     }
 }
 

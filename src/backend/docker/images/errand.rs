@@ -85,6 +85,11 @@ impl Container for ErrandsContainer<'_> {
         Box::new(Download::new(self.docker, "copy files out of a container", chunks.boxed()))
     }
 
+    fn export(&self) -> Box<dyn Read + '_> {
+        let chunks = self.docker.client().export_container(self.sandbox.id());
+        Box::new(Download::new(self.docker, "export a container", chunks.boxed()))
+    }
+
     fn commit(&self, tag: &str) -> Result<String> {
         commit(self.docker, self.sandbox.id(), tag)
     }

@@ -124,13 +124,16 @@ impl FootprintCheck<'_> {
         let clock = self.backend.clock();
         let command = holder::command(case.hold, case.fill, FILL_TIMEOUT * (case.containers + 1));
         let spec = SandboxSpec::new(self.run, self.image, runtime, self.limits, command);
+        let without_any = settled(self.backend)?;
         let mut containers = Vec::new();
         for _ in 0..case.containers {
             containers.push(self.backend.create(&spec)?);
         }
         let ids: Vec<_> = containers.iter().map(|container| container.id().to_owned()).collect();
 
-        let before = settled(self.backend)?;
+        // A session's sandbox runs from its creation, where a container takes no memory yet.
+        let runs_already = containers.iter().any(|it| it.state().is_ok_and(|it| it.running));
+        let before = if runs_already { without_any } else { settled(self.backend)? };
         let mut holders = Vec::new();
         for container in &containers {
             holders.push(Holder::start(&**container, clock)?);

@@ -73,7 +73,7 @@ impl Follower<'_> {
         for number in 1..=count {
             let name = format!("{kind} {number}");
             let (done, _) = self.done(&name)?;
-            judge(&name, &done, self.part.job.limit, Tolerance::Nothing)?;
+            self.judge(&name, done, self.part.job.limit, Tolerance::Nothing)?;
         }
         Ok(())
     }
@@ -105,11 +105,27 @@ impl Follower<'_> {
                 ..StepResult::default()
             });
             tally.charge_last(&last.until(&ended).without(done.waited));
-            judge(&step, &done, limit, *tolerance)?;
             waited += done.waited;
+            self.judge(&step, done, limit, *tolerance)?;
             last = ended;
         }
         Ok((last, waited))
+    }
+
+    /// A sandbox that cannot read its own cgroup does not know why a process was killed.
+    fn judge(
+        &self,
+        name: &str,
+        mut done: Done,
+        limit: Duration,
+        tolerance: Tolerance,
+    ) -> Result<(), Fault> {
+        const KILLED: i32 = 137;
+        if done.exit_code == Some(KILLED) && !done.out_of_memory && tolerance == Tolerance::Nothing
+        {
+            done.out_of_memory = self.sandbox.state()?.oom_killed;
+        }
+        Ok(judge(name, &done, limit, tolerance)?)
     }
 
     fn done(&mut self, during: &str) -> Result<(Done, Instant), Fault> {
