@@ -3,6 +3,7 @@
 
 mod call_names;
 mod classify;
+mod first_argument;
 mod proc_files;
 mod recent;
 mod stop;
@@ -40,7 +41,11 @@ impl Mode {
 
 /// Runs `work` in a traced child.
 pub fn run(mode: Mode, workdir: &str, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let Some(runner) = stop::fork_traced()? else {
+    let needs_filter = mode != Mode::Results && first_argument::is_hidden()?;
+    let Some(runner) = stop::fork_traced(needs_filter)? else {
+        if needs_filter {
+            first_argument::show()?;
+        }
         events::mark_for_tracer();
         return work();
     };

@@ -15,6 +15,11 @@ const EVENT_VFORK: i32 = 2;
 const EVENT_CLONE: i32 = 3;
 const EVENT_EXEC: i32 = 4;
 const EVENT_EXIT: i32 = 6;
+const EVENT_SECCOMP: i32 = 7;
+pub const CLONE_VM: u64 = 0x100;
+pub const CLONE_VFORK: u64 = 0x4000;
+/// `-ENOSYS`, which gVisor, and Linux on x86-64, give each call as its result before it starts.
+pub const NO_RESULT_YET: i64 = -38;
 /// SIGSTOP, SIGTSTP, SIGTTIN and SIGTTOU.
 const STOPPING_SIGNALS: std::ops::RangeInclusive<i32> = 19..=22;
 
@@ -39,8 +44,14 @@ pub const RESULT_REPLACES_ARGUMENT: bool = LAYOUT.result == LAYOUT.args[0];
 pub enum Stop {
     /// At the start of a call or at its end.
     Call,
+    /// Just before the start of a call, with what a seccomp filter says of it.
+    Filtered(u16),
     /// It has started a process or a thread.
-    Started(Tracee),
+    Started {
+        child: Tracee,
+        /// The flags of `clone` that such an event nearly always has.
+        usual_flags: u64,
+    },
     /// Its exec has worked. If it was not its process's first thread, it had this id until now.
     Executed(Tracee),
     Exiting,
@@ -63,7 +74,7 @@ pub struct Registers {
 }
 
 /// Forks. The parent gets its traced child, and the child `None`, once it is traced.
-pub fn fork_traced() -> io::Result<Option<Tracee>> {
+pub fn fork_traced(hears_seccomp: bool) -> io::Result<Option<Tracee>> {
     if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         return Err(io::Error::other("calls can be counted only on x86-64 and 64-bit Arm"));
     }
@@ -73,7 +84,7 @@ pub fn fork_traced() -> io::Result<Option<Tracee>> {
         gate.read_to_end(&mut Vec::new())?;
         return Ok(None);
     };
-    if let Err(error) = Tracee(child).seize() {
+    if let Err(error) = Tracee(child).seize(hears_seccomp) {
         signal::kill_group(child);
         return Err(crate::about("the sandbox refuses ptrace", &error));
     }
@@ -87,11 +98,18 @@ pub fn next() -> io::Result<(Tracee, Stop)> {
     let Some(signal) = status.stopped_signal() else {
         return Ok((tracee, Stop::Gone { succeeded: status.success() }));
     };
+    let started = |usual_flags| {
+        tracee.other_party().map_or(Stop::Other, |child| Stop::Started { child, usual_flags })
+    };
     let stop = match status.into_raw() >> 16 {
         NO_EVENT if signal == AT_A_CALL => Stop::Call,
         NO_EVENT => Stop::Signal(signal),
-        EVENT_FORK | EVENT_VFORK | EVENT_CLONE => {
-            tracee.other_party().map_or(Stop::Other, Stop::Started)
+        EVENT_FORK => started(0),
+        EVENT_VFORK => started(CLONE_VM | CLONE_VFORK),
+        EVENT_CLONE => started(CLONE_VM),
+        EVENT_SECCOMP => {
+            let data = tracee.event_message().and_then(|data| data.try_into().ok());
+            data.map_or(Stop::Other, Stop::Filtered)
         }
         EVENT_EXEC => Stop::Executed(tracee.other_party().unwrap_or(tracee)),
         EVENT_EXIT => Stop::Exiting,

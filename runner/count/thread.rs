@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::classify::Class;
-use super::stop::Registers;
+use super::stop::{CLONE_VFORK, CLONE_VM, Registers};
 use super::tally::Tally;
 use crate::operation::{FileOperation, Operation};
 use crate::sys::ptrace::Tracee;
@@ -17,14 +17,14 @@ use crate::wire::Cause;
 /// Computing for this long between two calls is a pause. Under systrap, a call after such a stretch
 /// costs as much as one after a stretch of ten times the length.
 const PAUSE: Duration = Duration::from_micros(20);
-const CLONE_VM: u64 = 0x100;
-const CLONE_VFORK: u64 = 0x4000;
 const ERRORS: Range<i64> = -4095..0;
 
 pub struct Thread {
     pub program: Rc<str>,
     /// The one that it is in.
     pub call: Option<Call>,
+    /// Of its next call, where the registers will not have it.
+    pub first_argument: Option<u64>,
     /// The instructions in its address space that have made a call.
     call_sites: Rc<RefCell<HashSet<u64>>>,
     /// Until the first call from outside this code, the program is still being loaded.
@@ -48,12 +48,20 @@ pub struct Call {
 impl Thread {
     pub fn new(program: Rc<str>) -> Self {
         let call_sites = Rc::default();
-        Self { program, call: None, call_sites, loader: None, faults: 0, cpu_time: None }
+        Self {
+            program,
+            call: None,
+            first_argument: None,
+            call_sites,
+            loader: None,
+            faults: 0,
+            cpu_time: None,
+        }
     }
 
     /// The thread that this one has just started, and the operation that started it.
-    pub fn child(&self, tracee: Tracee) -> (Self, Operation) {
-        let flags = self.clone_flags(tracee).unwrap_or(0);
+    pub fn child(&self, tracee: Tracee, usual_flags: u64) -> (Self, Operation) {
+        let flags = self.clone_flags(tracee).unwrap_or(usual_flags);
         let mut child = Self::new(self.program.clone());
         if flags & CLONE_VM == 0 {
             child.call_sites = Rc::new(RefCell::clone(&self.call_sites));

@@ -5,10 +5,10 @@ use std::{io, mem};
 
 use super::call_names::CallNames;
 use super::classify::Classifier;
-use super::stop::{RESULT_REPLACES_ARGUMENT, Registers, Stop};
+use super::stop::{NO_RESULT_YET, Registers, Stop};
 use super::tally::Tally;
 use super::thread::{Call, Thread};
-use super::{Mode, timer};
+use super::{Mode, first_argument, timer};
 use crate::events;
 use crate::operation::Operation;
 use crate::sys::ptrace::Tracee;
@@ -16,8 +16,6 @@ use crate::wire::{Cause, Event};
 
 /// The program that the runner's own work, such as an agent's edits, is put down to.
 const RUNNER: &str = "(bench)";
-/// `-ENOSYS`, which gVisor, and Linux on x86-64, give each call as its result before it starts.
-const NO_RESULT_YET: i64 = -38;
 
 pub struct Tracer {
     mode: Mode,
@@ -71,7 +69,10 @@ impl Tracer {
                 }
                 self.last_caller = tracee;
             }
-            Stop::Started(child) => self.started(tracee, &thread, child),
+            Stop::Filtered(bits) => thread.first_argument = Some(first_argument::restore(bits)),
+            Stop::Started { child, usual_flags } => {
+                self.started(tracee, &thread, child, usual_flags)
+            }
             Stop::Executed(_) if self.counts() => thread.count_exec(tracee, &mut self.tally),
             Stop::Exiting if self.counts() => thread.count_faults(tracee, &mut self.tally),
             _ => {}
@@ -89,8 +90,11 @@ impl Tracer {
         &mut self,
         tracee: Tracee,
         thread: &mut Thread,
-        start: Option<Registers>,
+        mut start: Option<Registers>,
     ) -> io::Result<()> {
+        if let Some((start, argument)) = start.as_mut().zip(thread.first_argument.take()) {
+            start.args[0] = argument;
+        }
         let mut call = Call { name: None, start, class: None, timeout_result: None };
         let Some(start) = start else {
             thread.call = Some(call);
@@ -104,12 +108,6 @@ impl Tracer {
             // Of a call that seccomp refuses, gVisor shows only the end.
             self.record_result(tracee, &call, start.result);
             return Ok(());
-        }
-        if presets_results && RESULT_REPLACES_ARGUMENT && self.counts() {
-            return Err(io::Error::other(
-                "on Arm, gVisor hides each call's first argument from a tracer, so the calls \
-                 cannot be counted; make another runtime the baseline",
-            ));
         }
 
         if tracee == self.runner && call.name == Some(events::MARK) {
@@ -171,8 +169,8 @@ impl Tracer {
         self.last_caller == sleeper && self.threads.values().all(|thread| thread.call.is_some())
     }
 
-    fn started(&mut self, tracee: Tracee, parent: &Thread, child: Tracee) {
-        let (thread, operation) = parent.child(tracee);
+    fn started(&mut self, tracee: Tracee, parent: &Thread, child: Tracee, usual_flags: u64) {
+        let (thread, operation) = parent.child(tracee, usual_flags);
         if self.counts() {
             let work = self.tally.of(&parent.program);
             if tracee == self.runner && self.mode != Mode::Probes {

@@ -20,7 +20,24 @@ const SYS_LANDLOCK_RESTRICT_SELF: c_long = 446;
 const RESOLVE_BENEATH: u64 = 8;
 const LANDLOCK_ACCESS_FS_READ_FILE: u64 = 4;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
+const PR_SET_SECCOMP: c_int = 22;
+const SECCOMP_MODE_FILTER: usize = 2;
 const UNUSED: usize = 0;
+
+/// `struct sock_filter`.
+#[repr(C)]
+pub struct Instruction {
+    pub code: u16,
+    pub jumps: [u8; 2],
+    pub operand: u32,
+}
+
+/// `struct sock_fprog`.
+#[repr(C)]
+struct Filter {
+    length: u16,
+    instructions: *const Instruction,
+}
 
 /// With `openat2`, which refuses a path that leaves the folder.
 pub fn open_beneath(folder: &File, path: &CStr) -> io::Result<File> {
@@ -45,6 +62,15 @@ pub fn rules_against_reading() -> io::Result<File> {
 pub fn refuse_new_privileges() -> io::Result<()> {
     // SAFETY: the option takes four integers.
     checked(unsafe { ffi::prctl(PR_SET_NO_NEW_PRIVS, 1_usize, UNUSED, UNUSED, UNUSED) })?;
+    Ok(())
+}
+
+/// A seccomp filter, for this process and all that it starts.
+pub fn filter_calls(instructions: &[Instruction]) -> io::Result<()> {
+    let length = instructions.len().try_into().map_err(io::Error::other)?;
+    let filter = Filter { length, instructions: instructions.as_ptr() };
+    // SAFETY: the kernel copies the filter, which points to as many instructions as it says.
+    checked(unsafe { ffi::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, UNUSED, UNUSED) })?;
     Ok(())
 }
 

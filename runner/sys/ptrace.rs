@@ -18,6 +18,7 @@ const INTERRUPT: c_int = 0x4207;
 const LISTEN: c_int = 0x4208;
 /// `TRACESYSGOOD`, and the events of fork, vfork, clone, exec and exit.
 const OPTIONS: usize = 0x5f;
+const TRACE_SECCOMP: usize = 0x80;
 const GENERAL_REGISTERS: usize = 1;
 
 /// A thread that is traced. It may be killed at any moment, so a request about it can always fail.
@@ -31,8 +32,8 @@ impl Tracee {
     }
 
     /// Stops it, and from now on follows all that it starts.
-    pub fn seize(self) -> io::Result<()> {
-        self.request(SEIZE, 0, OPTIONS)?;
+    pub fn seize(self, hears_seccomp: bool) -> io::Result<()> {
+        self.request(SEIZE, 0, if hears_seccomp { OPTIONS | TRACE_SECCOMP } else { OPTIONS })?;
         self.request(INTERRUPT, 0, 0)
     }
 
@@ -60,9 +61,13 @@ impl Tracee {
 
     /// The thread that its last event is about.
     pub fn other_party(self) -> Option<Self> {
-        let mut id = 0_usize;
-        self.request(GETEVENTMSG, 0, ptr::from_mut(&mut id).expose_provenance()).ok()?;
-        id.try_into().ok().map(Self)
+        self.event_message()?.try_into().ok().map(Self)
+    }
+
+    pub fn event_message(self) -> Option<usize> {
+        let mut message = 0_usize;
+        self.request(GETEVENTMSG, 0, ptr::from_mut(&mut message).expose_provenance()).ok()?;
+        Some(message)
     }
 
     /// Docker's seccomp profile may refuse `process_vm_readv`, which would be quicker. A word that
