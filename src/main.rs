@@ -3,5 +3,7 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    sandbox_bench::base::lookups::use_no_modules();
     sandbox_bench::cli::main()
 }

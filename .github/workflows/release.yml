@@ -6,11 +6,14 @@ on:
     tags: ["v*"]
 
 permissions:
-  contents: write
+  contents: read
 
 jobs:
-  release:
-    runs-on: ubuntu-24.04
+  build:
+    strategy:
+      matrix:
+        machine: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.machine }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -19,6 +22,29 @@ jobs:
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - name: Build
         run: scripts/release target/dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.machine }}
+          path: |
+            target/dist
+            !target/dist/SHA256SUMS
+
+  publish:
+    needs: build
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          path: target/dist
+          merge-multiple: true
+      - name: Sum the files of both architectures
+        working-directory: target/dist
+        run: sha256sum bench-* sandbox-bench_* >SHA256SUMS
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}

@@ -6,6 +6,8 @@ pub mod clock;
 pub(crate) mod counter_file;
 pub mod interrupt;
 pub(crate) mod links;
+#[cfg(target_env = "gnu")]
+pub mod lookups;
 mod named;
 pub mod order;
 pub(crate) mod parallel;

@@ -12,7 +12,7 @@ pub fn complete_facts(told: HostFacts, engine: &EngineFacts) -> HostFacts {
     let flags = cpu.as_ref().and_then(|cpu| cpu.flags(0));
     let hybrid = Path::new("/sys/fs/cgroup/unified/cgroup.procs").exists();
     HostFacts {
-        cpu: cpu.as_ref().and_then(|cpu| cpu.model_name(0)).map(str::to_owned),
+        cpu: word("/proc/cpuinfo").and_then(|text| super::cpu_model(&text)),
         swap_bytes: Meminfo::current().ok().map(|memory| memory.swap_total),
         // Only x86 has this flag; elsewhere it stays unknown.
         virtual_machine: flags.map(|flags| flags.contains(&"hypervisor")),
