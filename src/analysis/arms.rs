@@ -20,6 +20,7 @@ fn unequal(arm: &ArmFacts, baseline: &ArmFacts, protocol: &Protocol) -> Vec<Warn
         networks(arm, baseline),
         cpus(arm, baseline),
         memory(arm, baseline, &protocol.limits),
+        super::pods::differences(arm, baseline),
         settings::differences(&arm.name, &baseline.name, protocol),
         settings::ignored_profile(arm, protocol),
         settings::ignored_profile(baseline, protocol),

@@ -22,7 +22,8 @@ pub fn open_network(backends: impl IntoIterator<Item = Capabilities>) -> Option<
 
 pub(super) fn warnings(analysis: &Analysis, manifest: &Manifest) -> Vec<Warning> {
     let network = open_network(manifest.backends.iter().map(|backend| backend.capabilities));
-    network.into_iter().chain(differing_nodes(analysis, manifest)).collect()
+    let pods = super::changed_pods(&manifest.arms, &manifest.protocol);
+    network.into_iter().chain(pods).chain(differing_nodes(analysis, manifest)).collect()
 }
 
 fn differing_nodes(analysis: &Analysis, manifest: &Manifest) -> Vec<Warning> {

@@ -286,7 +286,7 @@ impl Variant<'_> {
         let trace = self.run.traces.get(&demand.trace);
         let paused = trace.map_or(0.0, |trace| trace.paused().as_secs_f64());
         let not_working = if timing.pauses == Pauses::Replayed { paused } else { timing.thinking };
-        let cores = manifest.protocol.limits.cpus.or(manifest.host.cpus.map(f64::from));
+        let cores = manifest.cpu_limit(&demand.runtime).or(manifest.host.cpus.map(f64::from));
         for round in &mut demand.rounds {
             let unhindered = (round.seconds - not_working) * (1.0 - load.share_taken());
             let on_every_core = round.cpu_seconds.unwrap_or_default() / cores.unwrap_or(1.0);

@@ -45,6 +45,8 @@ pub enum WarningKind {
     Unverified,
     NodeDiffers,
     OpenNetwork,
+    /// The cluster gave the pods something else than the protocol asks for.
+    ChangedPods,
     // On either.
     MemoryGap,
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::not_offered;
-use crate::model::{ContainerState, Fault};
+use crate::model::{ArmFacts, ContainerState, Fault};
 use crate::protocol::{Container, Limits, Seccomp, is_unprivileged};
 
 /// Dropping it removes it, so every way out cleans up.
@@ -18,6 +18,11 @@ pub trait Sandbox: Send + Sync {
     fn prepare(&self) -> Result<Box<dyn Output>, Fault>;
 
     fn start(&self) -> Result<Started, Fault>;
+
+    /// For a probe that runs: adds what the backend has really given the arm.
+    fn describe(&self, _: &mut ArmFacts) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Where one call to `start` does all the work, when each part of it ended.
     fn start_marks(&self) -> Option<StartMarks> {
@@ -74,7 +79,8 @@ pub trait Sandbox: Send + Sync {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Started {
     /// The time spent on files that `prepare` could not deliver, which is no part of the start. A
-    /// pod, unlike a container, cannot be written to before it runs.
+    /// pod, unlike a container, cannot be written to before it runs. The test of its network is in
+    /// this too.
     pub untimed_copy: Duration,
 }
 

@@ -37,6 +37,9 @@ pub struct Args {
     /// The processes and threads that a node allows
     #[arg(long, value_name = "N", default_value_t = NodeSize::MOST_PIDS, value_parser = clap::value_parser!(u32).range(1..))]
     node_pids: u32,
+    /// The pods that a node takes [default: 110 for a run on Kubernetes, or else no limit]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    node_pods: Option<u32>,
     /// How full a node's CPUs may be on average, up to 1
     #[arg(long, value_name = "SHARE", default_value_t = NodeSize::CPU_SHARE, value_parser = |text: &str| number(text, 0.01..=1.0))]
     cpu_share: f64,
@@ -69,6 +72,7 @@ pub fn run(args: Args) -> Result<()> {
         cpus: args.node_cpus,
         memory: args.node_memory.0,
         pids: args.node_pids,
+        pods: args.node_pods,
         price: args.node_price,
         cpu_share: args.cpu_share,
         risk: args.risk,

@@ -14,7 +14,7 @@ use crate::backend::{Backend, State};
 use crate::base::units::Quantity;
 use crate::measure::{self, Testbed};
 use crate::protocol::Protocol;
-use crate::report::{Block, Document, Section, Table, terminal, words};
+use crate::report::{Block, Document, Section, Table, pods, terminal, words};
 
 /// One pause is too short to call a host busy.
 const LOOKS: usize = 5;
@@ -66,6 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         Section::main("Host", Block::list(host(&testbed))),
         Section::main("Runtimes", runtimes(&testbed).block()),
         Section::main("Sandboxes that --runtimes can add", sandbox::installed()?.block()),
+        Section::main("Pods", pods::table(&testbed.arms, &protocol)),
         Section::main("Not measured", not_measured),
         Section::main("Warnings", warnings(&testbed, &protocol)?),
     ];
@@ -153,6 +154,7 @@ fn warnings(testbed: &Testbed, protocol: &Protocol) -> Result<Vec<Block>> {
     // `unequal_arms` says that too.
     found.retain(|warning| warning.kind != WarningKind::UnequalCpus);
     found.extend(analysis::unequal_arms(arms, protocol));
+    found.extend(analysis::changed_pods(arms, protocol));
     let mut messages = found.into_iter().map(|warning| warning.message).collect_vec();
     messages.extend(analysis::broken_netstack(host, arms));
     let open_network = analysis::open_network(testbed.backends().map(Backend::capabilities));

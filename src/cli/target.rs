@@ -208,8 +208,8 @@ impl TargetArg {
         ensure!(self.node_agent, WrongUsage(need.into()));
         let mut protocol = Protocol::shipped_default()?;
         protocol.workloads.clear();
-        // So that a node is found however full it is.
-        protocol.limits.memory = None;
+        // So that even a full node is found. A quota may refuse a pod that has no limits at all.
+        protocol.limits.memory = Some(bytesize::ByteSize::mib(16));
         protocol.limits.cpus = Some(0.1);
         let run = crate::measure::new_id();
         // Their RuntimeClasses say which taints the sandboxes' nodes have.

@@ -52,6 +52,8 @@ pub fn recognise(argv: &[String]) -> Option<Helper<'_>> {
     let last = || argv.last().map(String::as_str);
     let (role, place, container) = match (program(argv), hypervisor(argv)) {
         _ if is_shim(argv) => (Role::Shim, "-id", option(argv, "-id")?),
+        // CRI-O has one for each container, by default outside the pod's cgroup.
+        ("conmon", _) => (Role::Shim, "-c", option(argv, "-c")?),
         (name, _) if is_sentry(name) => (Role::Sandbox, "its last argument", last()?),
         ("runsc-gofer" | "gvisor_gofer", _) => {
             (Role::Gofer, "--bundle", option(argv, "--bundle")?.rsplit('/').next()?)
@@ -96,6 +98,7 @@ mod tests {
             ("runsc-gofer gofer --bundle=/b/ab --io-fds=6", Role::Gofer),
             ("/k/virtiofsd --shared-dir=/run/sandboxes/ab/shared", Role::Virtiofsd),
             ("/k/virtiofsd --shared-dir /run/sandboxes/ab/ro", Role::Virtiofsd),
+            ("/usr/bin/conmon -b /run/x -c ab -n name", Role::Shim),
             ("/k/qemu-system-x86_64 -name sandbox-ab,debug-threads=on", Role::Hypervisor),
             ("/k/cloud-hypervisor --api-socket /run/kata/ab/ch-api.sock", Role::Hypervisor),
             ("/firecracker --id ab --api-sock /run/fc.sock", Role::Hypervisor),

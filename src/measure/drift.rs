@@ -48,6 +48,10 @@ pub(super) fn changes(then: &Manifest, now: &Manifest) -> Vec<String> {
         changes.extend(changed_programs(old, new));
         let what = "number of network interfaces";
         changes.extend(changed(what, &old.name, old.guest.interfaces, new.guest.interfaces));
+        let limits = |arm: &ArmFacts| arm.pod.as_ref().map(|pod| pod.limits);
+        changes.extend(changed("share of each pod", &old.name, limits(old), limits(new)));
+        let user = |arm: &ArmFacts| arm.pod.as_ref()?.user;
+        changes.extend(changed("user", &old.name, user(old), user(new)));
     }
     changes
 }

@@ -161,6 +161,7 @@ impl Prober<'_> {
         };
         let probe = Probe { arm, limits, state, program: registered.file.as_deref(), start_time };
         node.describe_arm(&probe, &mut facts);
+        sandbox.describe(&mut facts)?;
         rig.backend.describe_arm(limits, &mut facts);
         let cpu = match rig.cpu.misses(state) {
             Some(reason) => Arc::new(LeakyMeter(Arc::clone(&rig.cpu), reason)),

@@ -40,6 +40,9 @@ pub struct ArmFacts {
     pub start_delay: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared_overhead: Option<Overhead>,
+    /// Only on a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<super::PodFacts>,
     /// Of an arm that has a sandbox's file. A wrap's other facts are those of its floor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proof: Option<Proof>,

@@ -33,6 +33,8 @@ pub(super) const MANIFEST: &[KeepRule] = &[
     ("arms.programs", Whole, "role sha256"),
     ("arms.programs", StandIn, "path"),
     ("arms.declared_overhead", Whole, "cpus memory_bytes"),
+    ("arms.pod", Whole, "user added_containers volume"),
+    ("arms.pod.limits", Whole, "cpus memory_bytes disk_bytes"),
     ("arms.identity", Whole, "isolation variant"),
     ("arms.identity", Message, "evidence"),
     ("arms.guest", Whole, "kernel nproc memory_bytes interfaces applies_profile"),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::sections::Notes;
 use super::{Block, Document, Section, Table, words};
 use crate::analysis::Effect;
-use crate::analysis::capacity::{Capacity, Count, LIMIT_MARGIN, Resource, Sizing};
+use crate::analysis::capacity::{Capacity, Count, KUBELET_PODS, Resource, Sizing};
 use crate::analysis::session::{Missing, Pauses};
 use crate::base::text::count;
 use crate::base::units::Quantity;
@@ -15,8 +15,6 @@ use crate::base::units::Unit::{Bytes, Cores, Fraction, Seconds, Unknown};
 use crate::store::Run;
 
 const FORMAT: u32 = 1;
-/// Each pod needs an address, so a node runs no more than this unless its kubelet is told to.
-const KUBELET_PODS: u32 = 110;
 const TRACES_NAMED: usize = 10;
 /// An arm may have lost hundreds of sessions. The JSON has them all.
 const REASONS_LISTED: usize = 5;
@@ -57,7 +55,7 @@ pub fn document(run: &Run, capacity: &Capacity) -> Document {
         Section::answer("", opening),
         Section::main("Not measured", Block::list(missing)),
         Section::main("One session", vec![Block::Table(sessions(arms))]),
-        Section::main("For Kubernetes", kubernetes(run, arms)),
+        Section::main("For Kubernetes", super::runtime_class::sizings(run, arms)),
         Section::main("Assumptions", vec![Block::List(assumptions(run, capacity))]),
     ];
     let memory = Quantity::bytes(node.memory);
@@ -96,6 +94,7 @@ fn resource(resource: Resource) -> &'static str {
         Resource::Cpu => "CPU",
         Resource::Memory => "memory",
         Resource::Pids => "pids",
+        Resource::Pods => "pods",
     }
 }
 
@@ -215,51 +214,6 @@ fn sessions(arms: &[Sizing]) -> Table {
     table
 }
 
-fn kubernetes(run: &Run, arms: &[Sizing]) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    for arm in arms.iter().filter(|arm| arm.pod_overhead.or(arm.requests).is_some()) {
-        let facts = run.manifest.arms.iter().find(|facts| facts.name == arm.runtime);
-        let name = label(&arm.runtime);
-        let handler = label(facts.map_or("", |it| &it.runtime));
-        blocks.push(Block::Heading(arm.runtime.clone()));
-        if let Some(overhead) = arm.pod_overhead {
-            blocks.push(Block::Output(format!(
-                "apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata:\n  name: \"{name}\"\n\
-                 handler: \"{handler}\"\noverhead:\n  podFixed:\n{}",
-                overhead.yaml("    ")
-            )));
-        }
-        // Without either figure, the pod would look ready to use and not be.
-        let requests = arm.requests.filter(|it| it.cpu.is_some());
-        let limits = arm.limits.filter(|it| it.memory.is_some());
-        if let Some((requests, limits)) = requests.zip(limits) {
-            blocks.push(Block::Output(format!(
-                "# In the pod's spec\nruntimeClassName: \"{name}\"\ncontainers:\n  - name: agent\n    \
-                 resources:\n      requests:\n{}      limits:\n{}",
-                requests.yaml("        "),
-                limits.yaml("        ")
-            )));
-        }
-    }
-    if !blocks.is_empty() {
-        let introduction = format!(
-            "The overhead is an idle sandbox. With it, the requests make the scheduler pack about \
-             the safe count. The memory limit is {} above the highest peak that was seen. Each \
-             handler must be the runtime's name on your nodes.",
-            Fraction.of(LIMIT_MARGIN - 1.0)
-        );
-        blocks.insert(0, Block::Paragraph(introduction));
-    }
-    blocks
-}
-
-/// As Kubernetes wants a name: at most 63 small letters, digits and inner hyphens.
-fn label(name: &str) -> String {
-    let parts = name.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let joined = parts.filter(|part| !part.is_empty()).join("-").to_lowercase();
-    format!("{joined:.63}").trim_end_matches('-').to_owned()
-}
-
 fn agent(memory: u64) -> String {
     if memory == 0 {
         return "The agent's own process is not counted. If it runs inside the sandbox, give its \
@@ -333,9 +287,14 @@ fn assumptions(run: &Run, capacity: &Capacity) -> Vec<String> {
             "Processes are no limit. The measured host had no cgroup that counts them.".into(),
         );
     }
-    if counted.any(|arm| arm.likely.sessions_per_node > Some(KUBELET_PODS)) {
+    if let Some(pods) = node.pods {
         items.push(format!(
-            "The node may run that many pods. A kubelet's `maxPods` is {KUBELET_PODS} by default."
+            "The node takes {pods} pods for sessions (--node-pods). Leave out those of DaemonSets."
+        ));
+    } else if counted.any(|arm| arm.likely.sessions_per_node > Some(KUBELET_PODS)) {
+        items.push(format!(
+            "The node may run that many pods. A kubelet's `maxPods` is {KUBELET_PODS} by default: \
+             give yours with --node-pods."
         ));
     }
     items
@@ -353,11 +312,5 @@ mod tests {
             &run,
             &sized(&run, NODE)
         )));
-    }
-
-    #[test]
-    fn no_name_can_break_out_of_the_yaml() {
-        assert_eq!(label("_My.arm\"\nkind: Pod "), "my-arm-kind-pod");
-        assert_eq!(label(&"ab-".repeat(40)).len(), 62);
     }
 }

@@ -1,4 +1,4 @@
-//! The lines for Docker's and containerd's files that put a tuned runtime to use.
+//! The lines for Docker's and containerd's files, and the RuntimeClass, that put a tuned runtime to use.
 //!
 //! They are made from the winning arm as it ran, and both the report's last section and its JSON
 //! show them. Nothing here writes to those files.
@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use toml_edit::{Key, Value as Toml};
 
+use super::runtime_class::{label, new_class};
 use crate::analysis::Analysis;
 use crate::analysis::tuning::Outcome;
 use crate::model::KataFiles;
@@ -59,12 +60,15 @@ fn gvisor(name: &str, arm: &Arm, path: &str) -> Option<Vec<Lines>> {
         content += &format!("  {} = {}\n", Key::new(flag.name), Toml::from(flag.value));
     }
     let options = [("TypeUrl", "io.containerd.runsc.v1.options"), ("ConfigPath", &file)];
-    let containerd = containerd(name, &[("runtime_type", "io.containerd.runsc.v1")], &options);
+    let runtime = [("runtime_type", "io.containerd.runsc.v1".into())];
+    let [older, newer] = containerd(name, &runtime, &options);
     let instruction = format!("That needs containerd-shim-runsc-v1, and this in {file}:");
     Some(vec![
         docker(name, &json!({"path": path, "runtimeArgs": arm.args})),
-        containerd,
+        older,
         Lines { file, instruction, content },
+        newer,
+        runtime_class(name),
     ])
 }
 
@@ -85,11 +89,19 @@ fn kata(name: &str, arm: &Arm, files: &KataFiles) -> Vec<Lines> {
     if !content.is_empty() {
         instruction += &format!(" Then put this in {file}:");
     }
-    let runtime = [("runtime_type", "io.containerd.kata.v2"), ("runtime_path", &files.shim)];
+    let runtime = [
+        ("runtime_type", "io.containerd.kata.v2".into()),
+        ("runtime_path", files.shim.as_str().into()),
+        // Or a privileged pod would be given the node's devices, through its virtual machine.
+        ("privileged_without_host_devices", true.into()),
+    ];
+    let [older, newer] = containerd(name, &runtime, &[("ConfigPath", &copy)]);
     vec![
         Lines { file, instruction, content },
         docker(name, &json!({"runtimeType": files.shim, "options": {"ConfigPath": copy}})),
-        containerd(name, &runtime, &[("ConfigPath", &copy)]),
+        older,
+        newer,
+        runtime_class(name),
     ]
 }
 
@@ -101,22 +113,34 @@ fn docker(name: &str, entry: &Value) -> Lines {
     }
 }
 
+/// For version 2 of containerd's file, and for the later ones, which ignore that version's table.
 /// `runtime` and `options` are the keys and values of the runtime's table and of its `options`.
-fn containerd(name: &str, runtime: &[(&str, &str)], options: &[(&str, &str)]) -> Lines {
-    let table =
-        format!("plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.{}", Key::new(name));
-    let mut content = String::new();
-    for (suffix, keys) in [("", runtime), (".options", options)] {
-        content += &format!("[{table}{suffix}]\n");
-        for (key, value) in keys {
+fn containerd(name: &str, runtime: &[(&str, Toml)], options: &[(&str, &str)]) -> [Lines; 2] {
+    let lines = |plugin: &str, instruction: String| {
+        let table = format!("plugins.\"{plugin}\".containerd.runtimes.{}", label(name));
+        let mut content = format!("[{table}]\n");
+        for (key, value) in runtime {
+            content += &format!("  {key} = {value}\n");
+        }
+        content += &format!("[{table}.options]\n");
+        for (key, value) in options {
             content += &format!("  {key} = {}\n", Toml::from(*value));
         }
-    }
-    let instruction = format!(
-        "For containerd, add this to {CONTAINERD}, and restart containerd. If that file has \
-         version = 3, the plugin is called io.containerd.cri.v1.runtime."
+        Lines { file: CONTAINERD.into(), instruction, content }
+    };
+    let older = format!(
+        "For containerd, add this to {CONTAINERD} if that has version = 2, and restart it:"
     );
-    Lines { file: CONTAINERD.into(), instruction, content }
+    let newer = format!("If {CONTAINERD} has version = 3 or 4, add this to it instead:");
+    [lines("io.containerd.grpc.v1.cri", older), lines("io.containerd.cri.v1.runtime", newer)]
+}
+
+fn runtime_class(name: &str) -> Lines {
+    let name = label(name);
+    let instruction = "For Kubernetes, apply this too, with a `scheduling` if only some nodes have \
+                       the runtime:";
+    let content = new_class(&name, &name);
+    Lines { file: format!("{name}.yaml"), instruction: instruction.into(), content }
 }
 
 #[cfg(test)]
@@ -142,7 +166,10 @@ mod tests {
         let all = gvisor("r.1", &arm.unwrap(), "/bin/runsc").unwrap();
         let entry = json!({"path": "/bin/runsc", "runtimeArgs": args});
         assert_eq!(parsed(&all[0]), json!({"runtimes": {"r.1": entry}}));
-        assert_eq!(runtime(&all[1], "r.1")["options"]["ConfigPath"], all[2].file);
+        assert_eq!(runtime(&all[1], "r-1")["options"]["ConfigPath"], all[2].file);
+        let newer = &parsed(&all[3])["plugins"]["io.containerd.cri.v1.runtime"]["containerd"];
+        assert_eq!(newer["runtimes"]["r-1"], runtime(&all[1], "r-1"));
+        assert!(all[4].content.ends_with("handler: \"r-1\"\n"));
         assert_eq!(
             parsed(&all[2]),
             json!({"binary_name": "/bin/runsc", "runsc_config": {"debug": "true", "log": args[2]}})
@@ -163,7 +190,8 @@ mod tests {
         assert_eq!(parsed(&all[1])["runtimes"]["k"], entry);
         assert_eq!(
             runtime(&all[2], "k"),
-            json!({"runtime_type": "io.containerd.kata.v2", "runtime_path": "/opt/shim", "options": options})
+            json!({"runtime_type": "io.containerd.kata.v2", "runtime_path": "/opt/shim",
+                   "privileged_without_host_devices": true, "options": options})
         );
     }
 }

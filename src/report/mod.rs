@@ -11,6 +11,8 @@ pub mod html;
 pub mod json;
 pub mod markdown;
 mod plot;
+pub mod pods;
+mod runtime_class;
 pub mod sections;
 pub mod terminal;
 pub mod words;

@@ -64,6 +64,12 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The one that held for an arm, which on a cluster may not be the protocol's.
+    pub fn cpu_limit(&self, arm: &str) -> Option<f64> {
+        let pod = self.arms.iter().find(|facts| facts.name == arm).and_then(|it| it.pod.as_ref());
+        pod.map_or(self.protocol.limits.cpus, |pod| pod.limits.cpus)
+    }
+
     /// The nodes that take samples: the pool, or else the host.
     pub fn nodes(&self) -> &[HostFacts] {
         if self.pool.is_empty() { std::slice::from_ref(&self.host) } else { &self.pool }

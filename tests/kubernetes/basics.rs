@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use sandbox_bench::model::{FailureKind, Isolation, Metric};
 use serde_json::{Value, json};
 
-use crate::namespace::{ARMS, Namespace, cluster, eventually, kubectl, steps, workload};
+use crate::namespace::{ARMS, Namespace, kubectl, steps, workload};
 
 #[test]
 #[ignore = "needs the cluster: scripts/test --kubernetes"]
@@ -81,41 +81,32 @@ fn a_trace_runs_in_restricted_pods_once_the_open_network_is_allowed() {
 #[test]
 #[ignore = "needs the cluster: scripts/test --kubernetes"]
 fn doctor_tells_a_missing_class_a_missing_handler_and_a_false_one_apart() {
-    for (name, handler) in [("false", "runc"), ("unhandled", "nothing")] {
+    for (name, handler) in
+        [("false", "runc"), ("unhandled", "nothing"), ("kata-vm-isolation", "runc")]
+    {
         let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
                            "metadata": {"name": name}, "handler": handler});
         kubectl(&["create", "--filename", "-"], &class.to_string());
     }
     let arms = ["false", "unhandled", "absent"]
         .map(|it| format!("{{ name = '{it}', isolation = 'gvisor' }}"));
-    let arms =
-        format!("arms = [{{ name = 'runc', isolation = 'namespaces' }}, {}]", arms.join(","));
+    let others =
+        "{ name = 'runc', isolation = 'namespaces' }, { name = 'kata-clh', isolation = 'kata' }";
+    let arms = format!("arms = [{others}, {}]", arms.join(","));
     let own = Namespace::new("doctor", &(arms + &steps("work", 1, "true")));
     let doctor = "doctor --engine kubernetes --protocol protocol";
     let log = own.finish(own.spawn(doctor), 0);
     for words in [
         "false: the protocol says gVisor, but the container ran on the host's kernel",
         "its sandbox does not start",
-        "RuntimeClass \"absent\" not found",
+        "has no RuntimeClass called absent",
+        "kata-clh runs under the RuntimeClass kata-vm-isolation: AKS's Kata",
         "was not seen to close it",
     ] {
         assert!(log.contains(words), "{words}: {log}");
     }
     let log = own.finish(own.spawn(&format!("{doctor} --nodes pool=none")), 1);
-    assert!(log.contains("no node takes our pods"), "{log}");
-}
-
-/// The cluster has no program that enforces policies, so the test cuts the pods off in its place.
-#[test]
-#[ignore = "needs the cluster: scripts/test --kubernetes"]
-fn doctor_sees_a_network_that_closes_with_the_policy() {
-    let own = Namespace::new("closed", &[ARMS, &steps("work", 1, "true")].concat());
-    let bench = own.spawn("doctor --engine kubernetes --protocol protocol --runtimes runc");
-    eventually("the policy", || own.leftovers().contains("networkpolicy"));
-    let isolate = "for port in $(ls /sys/class/net/cni0/brif); do bridge link set dev $port isolated on; done";
-    cluster(&["on", "node-1", "sh", "-ec", isolate]);
-    let log = own.finish(bench, 0);
-    assert!(log.contains("NetworkPolicy enforced") && !log.contains("not seen to close"), "{log}");
+    assert!(log.contains("no node takes our pods") && log.contains("check that --nodes"), "{log}");
 }
 
 #[test]

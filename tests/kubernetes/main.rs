@@ -7,6 +7,11 @@
 mod agent;
 mod basics;
 mod faults;
+mod late;
 mod namespace;
+mod printed;
 mod relay;
+mod shared;
 mod survival;
+#[path = "../support/synthetic.rs"]
+mod synthetic;

@@ -51,6 +51,33 @@ pub fn kubectl(args: &[&str], input: &str) -> String {
     String::from_utf8(ended.stdout).unwrap()
 }
 
+pub fn create(objects: &[Value]) {
+    let objects = Vec::from_iter(objects.iter().map(Value::to_string));
+    kubectl(&["create", "--filename", "-"], &objects.join("\n"));
+}
+
+/// For gVisor's handler, on the nodes of a pool, whose taint it tolerates.
+pub fn class_for_pool(name: &str, pool: &str) -> Value {
+    json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name},
+           "handler": "runsc", "scheduling": {
+        "nodeSelector": {"pool": pool}, "tolerations": [{"key": "pool", "value": pool}],
+    }})
+}
+
+/// A file of a node's, such as `node-1/containerd.toml`.
+pub fn cluster_file(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var("BENCH_CLUSTER_DIR").unwrap()).join(name)
+}
+
+/// Puts the cluster back as other tests expect it, however this one ends.
+pub struct Undo<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for Undo<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
 pub fn cluster(args: &[&str]) {
     assert!(Command::new(format!("{ROOT}/scripts/cluster")).args(args).status().unwrap().success());
 }
@@ -117,7 +144,7 @@ impl Namespace {
     }
 
     pub fn allow_density(&self) {
-        self.kubectl(&["create", "--filename", &format!("{ROOT}/deploy/density.yaml")]);
+        self.kubectl(&["apply", "--filename", &format!("{ROOT}/deploy/density.yaml")]);
         let account = format!("--serviceaccount={}:bench", self.name);
         let role = "--clusterrole=sandbox-bench-density";
         self.kubectl(&["create", "clusterrolebinding", self.name, role, &account]);
@@ -154,6 +181,23 @@ impl Namespace {
             found.is_some()
         });
         found.unwrap()
+    }
+
+    /// Says what the Cluster Autoscaler would of the pod with which `bench` waits for a node.
+    pub fn answer_as_autoscaler(&self, reason: &str, message: &str, bench: &mut Child) -> Value {
+        self.await_log("Asking for one", bench);
+        eventually("the pod that asks for a node", || !self.pods().is_empty());
+        let pod = self.pods().remove(0);
+        create(&[json!({
+            "apiVersion": "v1", "kind": "Event", "type": "Normal", "reason": reason, "message": message,
+            "metadata": {"generateName": "scaling-", "namespace": self.name},
+            "involvedObject": {"kind": "Pod", "namespace": self.name, "name": pod["metadata"]["name"]},
+        })]);
+        pod
+    }
+
+    pub fn spawn_doctor(&self, more: &str) -> Child {
+        self.spawn(format!("doctor --engine kubernetes --protocol protocol {more}").trim())
     }
 
     pub fn leftovers(&self) -> String {

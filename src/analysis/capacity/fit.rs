@@ -14,6 +14,8 @@ pub struct NodeSize {
     pub cpus: f64,
     pub memory: u64,
     pub pids: u32,
+    /// How many pods it takes. `None` is no limit, or the kubelet's default for a run on a cluster.
+    pub pods: Option<u32>,
     /// For an hour.
     pub price: Option<f64>,
     /// How full its CPUs may be, on average.
@@ -36,6 +38,7 @@ impl NodeSize {
             cpus,
             memory,
             pids: Self::MOST_PIDS,
+            pods: None,
             price,
             cpu_share: Self::CPU_SHARE,
             risk: Self::RISK,
@@ -50,6 +53,7 @@ pub enum Resource {
     Cpu,
     Memory,
     Pids,
+    Pods,
 }
 
 /// How long a footprint is at each size, in a form in which sessions can be added up.

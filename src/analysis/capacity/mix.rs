@@ -39,6 +39,7 @@ pub(super) struct Room {
     pub cpu: Option<u32>,
     pub memory: Option<u32>,
     pub pids: Option<u32>,
+    pub pods: Option<u32>,
 }
 
 impl<'a> Mix<'a> {
@@ -126,6 +127,7 @@ impl Need {
             cpu: self.cores().map(|cores| whole(node.cpus * node.cpu_share / cores)),
             memory: self.peak.map(|peak| whole(node.memory as f64 / peak)),
             pids: self.tasks.map(|tasks| whole(f64::from(node.pids) / tasks)),
+            pods: node.pods,
         }
     }
 
@@ -145,6 +147,7 @@ impl Room {
     /// Not every host has a cgroup that counts processes, and they are rarely the limit.
     pub fn tightest(&self) -> Option<(u32, Resource)> {
         let known = (self.cpu?, Resource::Cpu).min((self.memory?, Resource::Memory));
-        Some(self.pids.map_or(known, |pids| known.min((pids, Resource::Pids))))
+        let known = self.pids.map_or(known, |pids| known.min((pids, Resource::Pids)));
+        Some(self.pods.map_or(known, |pods| known.min((pods, Resource::Pods))))
     }
 }

@@ -28,6 +28,8 @@ use crate::store::Run;
 const MOST_RESAMPLES: u32 = 2000;
 /// A count is withheld if the host's disturbance could have raised it by more than this factor.
 const MOST_INFLATION: f64 = 1.25;
+/// Each pod needs an address, so a node runs no more than this unless its kubelet is told to.
+pub const KUBELET_PODS: u32 = 110;
 const SECONDS_PER_HOUR: f64 = 3600.0;
 
 /// The JSON of `bench capacity`. What is not known is null.
@@ -102,6 +104,8 @@ pub fn capacity(
     weights: &[(String, f64)],
 ) -> Result<Capacity> {
     let manifest = &run.manifest;
+    let usual_pods = manifest.engine.cluster.as_ref().map(|_| KUBELET_PODS);
+    let node = NodeSize { pods: node.pods.or(usual_pods), ..node };
     let sessions = with_agent(&analysis.sessions, node.agent_memory as f64);
     let (way, demands) = match &analysis.fleet {
         Some(_) => folder::mix(&sessions, &manifest.protocol.baseline, way)?,
@@ -225,8 +229,11 @@ impl Sizing {
         sizing.core_hours_per_1000 = core_hours(&need);
         sizing.core_hours_interval = interval(draws.iter().map(core_hours), rules);
         sizing.requests = pod::requests(&need, node, sizing.pod_overhead.unwrap_or_default());
-        sizing.limits =
-            pod::limits(mix.highest, protocol.limits.cpus, sizing.requests.unwrap_or_default());
+        sizing.limits = pod::limits(
+            mix.highest,
+            run.manifest.cpu_limit(&first.runtime),
+            sizing.requests.unwrap_or_default(),
+        );
         sizing.session = Average {
             rounds: mix.fewest_rounds(),
             seconds: Some(need.seconds),
@@ -313,6 +320,7 @@ impl Count {
                 (Resource::Cpu, room.cpu),
                 (Resource::Memory, room.memory),
                 (Resource::Pids, room.pids),
+                (Resource::Pods, room.pods),
             ]),
             cost_per_1000: cost(need, sessions, node),
             cost_interval: interval(costs, rules),

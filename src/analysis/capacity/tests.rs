@@ -12,6 +12,7 @@ pub const NODE: NodeSize = NodeSize {
     cpus: 8.0,
     memory: 8 << 30,
     pids: 1 << 22,
+    pods: None,
     price: Some(0.36),
     cpu_share: 0.8,
     risk: 0.01,
@@ -102,6 +103,21 @@ fn processes_can_be_the_limit_and_a_node_that_is_too_small_has_no_price() {
         [safe.cost_per_1000, runsc(&run(), NodeSize { price: None, ..NODE }).safe.cost_per_1000],
         [None; 2]
     );
+}
+
+#[test]
+fn pods_are_a_limit_where_one_is_given_and_on_a_cluster() {
+    let large = NodeSize { cpus: 1000.0, memory: 1 << 40, ..NODE };
+    let counts = |run: &Run, pods| {
+        let Sizing { safe, likely, .. } = runsc(run, NodeSize { pods, ..large });
+        [safe, likely].map(|count| (count.sessions_per_node.unwrap(), count.limited_by.unwrap()))
+    };
+    let mut run = run();
+    assert_eq!(counts(&run, None)[0], (2048, Resource::Memory));
+    assert_eq!(counts(&run, Some(58)), [(58, Resource::Pods); 2]);
+    run.manifest.engine.cluster = Some(Default::default());
+    assert_eq!(counts(&run, None), [(110, Resource::Pods); 2]);
+    assert_eq!(counts(&run, Some(250)), [(250, Resource::Pods); 2]);
 }
 
 #[test]

@@ -12,6 +12,9 @@ use crate::transcript::installs::recognise;
 
 const NAMES_LISTED: usize = 8;
 const IMAGE_WIDTH: usize = 120;
+const NO_ROOT: &str = "The namespace's `restricted` Pod Security level allows no root, and another \
+    user cannot read /root/.bashrc or write root's files. If the agent ran as root, choose a \
+    --namespace of the `baseline` level, or an --image that is set up for another user.";
 
 /// `None` for a replay that did all the work, as far as can be seen.
 pub(super) fn warning(fidelity: &Fidelity, rounds: &Rounds) -> Option<Warning> {
@@ -27,6 +30,10 @@ pub(super) fn warning(fidelity: &Fidelity, rounds: &Rounds) -> Option<Warning> {
     }
     if fixes.is_empty() || fidelity.failed_edits > 0 || fidelity.nearly_all_failed {
         fixes.push("Check that --repo is the checkout as it was when the agent began.".into());
+    }
+    let backends = &rounds.run.manifest.backends;
+    if backends.iter().any(|backend| !backend.capabilities.allows_root) {
+        fixes.insert(0, NO_ROOT.into());
     }
     if let Some(image) = &rounds.trace.image {
         fixes.push(format!("The agent's image was {}.", shorten(image, IMAGE_WIDTH)));

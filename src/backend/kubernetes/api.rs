@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::api::{batch, core, networking};
+use k8s_openapi::api::{batch, core, networking, node};
 use kube::api::{Api, ApiResource, DynamicObject, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -112,6 +112,12 @@ impl Connection {
     pub fn create(&self, what: &str, objects: &Objects, object: Value) -> Result<DynamicObject> {
         let object: DynamicObject = serde_json::from_value(object)?;
         self.call(what, objects.create(&PostParams::default(), &object))
+    }
+
+    /// `None` without the right to read RuntimeClasses, which reaches beyond the namespace.
+    pub fn handler_of(&self, class: &str) -> Option<String> {
+        let classes: Api<node::v1::RuntimeClass> = Api::all(self.client.clone());
+        Some(self.call("read a RuntimeClass", classes.get(class)).ok()?.handler)
     }
 
     /// The pod as admission would leave it. Nothing is made.

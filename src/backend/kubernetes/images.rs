@@ -129,7 +129,8 @@ pub fn pull<'a>(cluster: &'a Cluster, node: &str, name: &str) -> Result<Pulled<'
         true => error,
         false => anyhow!(
             "cannot run the image {name} on {node}: {}. The nodes must have it or be able to pull \
-             it, and it needs sh, sleep, cat, head and chmod",
+             it, which CRI-O does only by a name with its registry, and it needs sh, sleep, cat, \
+             head and chmod",
             in_words(&error)
         ),
     })

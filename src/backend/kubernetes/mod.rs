@@ -14,12 +14,15 @@ mod machine;
 mod network;
 mod pod;
 mod quantity;
+mod quota;
+mod refusal;
 mod room;
 mod sandbox;
 mod scout;
 mod seen;
 mod selector;
 mod spec;
+mod unscheduled;
 mod watch;
 mod worker;
 

@@ -9,15 +9,17 @@ use anyhow::{Result, anyhow, bail, ensure};
 use humantime::format_duration;
 use kube::api::DeleteParams;
 
+use super::admission::{self, REFUSED};
 use super::api::Refusal;
 use super::cluster::Cluster;
 use super::exec::{self, ExecEnding, ExecStream, OutputSink};
+use super::refusal;
 use super::seen::Seen;
 use super::spec::PodSpec;
 use crate::backend::{Chunk, Output};
 use crate::base::interrupt;
 use crate::base::text::said;
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, Obstacle, PodLimits};
 use crate::runner;
 
 /// How long after a container's death the pod's status may take to tell of it.
@@ -32,6 +34,12 @@ const TRIES: u32 = 4;
 /// Reads the runner from standard input, and becomes it. `head` may read ahead, so the files are
 /// sent only once the runner has answered.
 const RECEIVE: &str = r#"head -c "$1" >"$2" && chmod 755 "$2" && exec "$2" unpack "$3""#;
+
+/// A pod as admission has left it.
+pub struct Created {
+    pub uid: String,
+    pub limits: PodLimits,
+}
 
 /// Dropping it removes it.
 pub struct Pod<'a> {
@@ -49,6 +57,11 @@ impl<'a> Pod<'a> {
     /// Takes back one that was `released`.
     pub fn named(cluster: &'a Cluster, name: &str) -> Self {
         Self { name: name.to_owned(), cluster, may_exist: true.into() }
+    }
+
+    /// For a call to one that was `released`. Dropping this leaves it running.
+    pub fn lent(cluster: &'a Cluster, name: &str) -> Self {
+        Self { name: name.to_owned(), cluster, may_exist: false.into() }
     }
 
     /// Leaves it running, and gives its name.
@@ -70,15 +83,23 @@ impl<'a> Pod<'a> {
         }
     }
 
-    /// Gives its uid.
-    pub fn request(&self, spec: &PodSpec) -> Result<String> {
+    /// If admission refuses it, the error is a `Refusal` that names the obstacle and its fix.
+    pub fn request(&self, spec: &PodSpec) -> Result<Created> {
         let Cluster { api, board, lease, common, .. } = self.cluster;
         lease.check()?;
-        board.add(&self.name);
+        board.add(&self.name, spec.is_timed);
         // A call that got no answer may have made it.
         self.may_exist.store(true, Ordering::Relaxed);
-        let pod = api.create("create a pod", &api.pods, spec.render(&self.name, common))?;
-        Ok(pod.metadata.uid.unwrap_or_default())
+        let mut created = api.create("create a pod", &api.pods, spec.render(&self.name, common));
+        if let Some(refused) = created.as_mut().err().and_then(|it| it.downcast_mut::<Refusal>())
+            && REFUSED.contains(&refused.code)
+        {
+            let Obstacle { reason, fix } = refusal::explain(&refused.message, &spec.limits);
+            refused.message = format!("{reason}. Fix: {fix}");
+        }
+        let pod = created?;
+        let uid = pod.metadata.uid.unwrap_or_default();
+        Ok(Created { uid, limits: admission::limits_of(&pod.data) })
     }
 
     pub fn seen(&self) -> Seen {
@@ -160,7 +181,11 @@ impl<'a> Pod<'a> {
                 Err(self.blame(anyhow!("the stream broke while files were copied to the pod")))
             }
             (_, said) => {
-                let cause = "the runner and the files could not be copied into the pod";
+                let mut cause =
+                    "the runner and the files could not be copied into the pod".to_owned();
+                if self.cluster.common.is_restricted {
+                    cause += ", which may not run as root; use --storage volume";
+                }
                 Err(self.blame(Failure::new(FailureKind::Exit, cause).with_output(said).into()))
             }
         }

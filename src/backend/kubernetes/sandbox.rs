@@ -4,17 +4,24 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::admission::REFUSED;
+use super::api::Refusal;
+use super::cluster::Cluster;
 use super::exec::{self, ExecEnding, ExecStream, OutputSink};
-use super::pod::{Pod, shell};
+use super::network::Witness;
+use super::pod::{Created, Pod, shell};
 use super::seen::{Seen, Stuck};
-use super::spec::PodSpec;
+use super::spec::{PodRole, PodSpec};
 use super::worker::Worker;
 use crate::backend::{Output, Sandbox, StartMarks, Started};
 use crate::base::interrupt::{self, POLL};
 use crate::base::parallel::lock;
-use crate::model::{ContainerState, Failure, FailureKind, Fault, Whereabouts};
+use crate::model::runtime_class::NO_CLASS;
+use crate::model::{
+    ArmFacts, ContainerState, Failure, FailureKind, Fault, PodFacts, PodLimits, Whereabouts,
+};
 use crate::node::agent::Notification;
 use crate::runner;
 
@@ -28,11 +35,22 @@ const SIGNAL: &str = r#"for it in /proc/[0-9]*; do
     [ "$(head -c ${#2} "$it/cmdline")" = "$2" ] && kill -s "$1" "${it#/proc/}" && sent=1
     done; [ "$sent" ]"#;
 
+const AWAIT_CLOSED: &str = r#"until [ -e /.bench/closed ]; do sleep 1; done; exec "$@""#;
+/// It empties the runner too, which would be in the pod's memory.
+const TELL_CLOSED: &str = r#": >"$1" && : >/.bench/closed"#;
+
+/// For a container whose own command is the user's, and so must wait for the network's test.
+pub fn once_closed(command: &[String]) -> Vec<String> {
+    shell(AWAIT_CLOSED, &Vec::from_iter(command.iter().map(String::as_str)))
+}
+
 /// What is to run in a pod.
-pub struct PodWork {
+pub struct PodWork<'a> {
     pub command: Vec<String>,
     /// Tar files, to be unpacked in this order.
     pub archives: Vec<PathBuf>,
+    /// Set if nothing may run until the pod's network has been shown closed.
+    pub witness: Option<&'a Witness>,
     /// For an arm's first pod, which stays Pending by the arm's fault and not the cluster's.
     pub is_probe: bool,
 }
@@ -40,7 +58,7 @@ pub struct PodWork {
 pub struct PodSandbox<'a> {
     worker: &'a Worker,
     spec: PodSpec,
-    work: PodWork,
+    work: PodWork<'a>,
     /// For the command's output, if that is wanted.
     sink: Mutex<Option<OutputSink>>,
     /// The sandbox's own command comes first, if it has one.
@@ -78,7 +96,7 @@ impl PodCommand {
 }
 
 impl<'a> PodSandbox<'a> {
-    pub fn new(worker: &'a Worker, spec: PodSpec, work: PodWork) -> Self {
+    pub fn new(worker: &'a Worker, spec: PodSpec, work: PodWork<'a>) -> Self {
         let pod = Pod::new(&worker.cluster);
         Self {
             worker,
@@ -103,29 +121,58 @@ impl<'a> PodSandbox<'a> {
         (only_waits && self.work.archives.is_empty()) || self.spec.command.is_some()
     }
 
+    /// Gives the time that is no part of the start.
     fn launch(&self, sink: OutputSink) -> Result<Duration> {
-        let uid = self.pod.request(&self.spec)?;
+        let Created { uid, limits } = self.pod.request(&self.spec)?;
         self.worker.tell(Notification::Created { pod: self.pod.name.clone(), uid });
+        self.check_limits(limits)?;
         let seen = self.pod.await_start(self.worker.cluster.api.deadline)?;
-        let PodWork { command, archives, .. } = &self.work;
+        let PodWork { command, archives, witness, .. } = &self.work;
         let start = Instant::now();
-        let mut copying = self.filling(&seen)?;
-        if self.has_no_exec() {
-            return Ok(copying);
-        }
-        if !archives.is_empty() || command.first().is_some_and(|it| it == runner::PATH) {
+        let mut untimed = self.filling(&seen)?;
+        let needs_files =
+            !archives.is_empty() || command.first().is_some_and(|it| it == runner::PATH);
+        if witness.is_some() || needs_files && !self.has_no_exec() {
             let tell = |has_ended| {
                 self.worker.tell(Notification::Copying { pod: self.pod.name.clone(), has_ended });
             };
             tell(false);
-            let delivered = self.pod.deliver(archives);
+            let readied = self.make_ready();
             tell(true);
-            delivered?;
-            self.has_runner.get_or_init(|| ());
-            copying += start.elapsed();
+            readied?;
+            untimed += start.elapsed();
         }
-        self.run(command, sink)?;
-        Ok(copying)
+        if !self.has_no_exec() {
+            self.run(command, sink)?;
+        }
+        Ok(untimed)
+    }
+
+    /// Brings in the files, and waits until the network is closed.
+    fn make_ready(&self) -> Result<()> {
+        self.pod.deliver(&self.work.archives)?;
+        self.has_runner.get_or_init(|| ());
+        let Some(witness) = self.work.witness else { return Ok(()) };
+        witness.await_closed(&self.pod)?;
+        if self.spec.command.is_some() {
+            let (code, said) = self.pod.ask(TELL_CLOSED, &[runner::PATH])?;
+            ensure!(code == 0, "the pod's command could not be started: {said}");
+        }
+        Ok(())
+    }
+
+    /// The report gives the limits that the arm was granted at the start, so they must still hold.
+    fn check_limits(&self, granted: PodLimits) -> Result<()> {
+        let Cluster { admitted, limits, .. } = &*self.worker.cluster;
+        if self.spec.limits != *limits || self.spec.role != PodRole::Guest {
+            return Ok(());
+        }
+        let class = self.spec.class.as_deref().unwrap_or(NO_CLASS);
+        ensure!(
+            admitted.arms.iter().any(|arm| arm.class == class && arm.pod.limits == granted),
+            "admission gave the pod other limits than when the run began: {granted}"
+        );
+        Ok(())
     }
 
     /// The time in which init containers copied the image's files to the volumes.
@@ -159,6 +206,12 @@ impl<'a> PodSandbox<'a> {
     }
 
     fn fault(&self, error: anyhow::Error) -> Fault {
+        // A repeat with higher limits than the run's would be refused however often it was tried.
+        if self.spec.limits != self.worker.cluster.limits && Refusal::has(&error, &REFUSED) {
+            let cause = "the namespace does not allow the higher limit that this needs";
+            let failure = Failure::new(FailureKind::Runtime, cause);
+            return failure.with_output(error.root_cause().to_string()).into();
+        }
         if let Some(stuck) = error.downcast_ref::<Stuck>().filter(|_| self.work.is_probe) {
             return Failure::new(FailureKind::Runtime, stuck.to_string()).into();
         }
@@ -201,6 +254,14 @@ impl Sandbox for PodSandbox<'_> {
         let sink = sink.unwrap_or_else(|| exec::channel(&self.worker.cluster.api).0);
         let untimed_copy = self.launch(sink).map_err(|error| self.fault(error))?;
         Ok(Started { untimed_copy })
+    }
+
+    fn describe(&self, facts: &mut ArmFacts) -> Result<(), Fault> {
+        let asked = self.pod.ask("cat /proc/self/status /proc/mounts", &[]);
+        let (_, said) = asked.map_err(|error| self.fault(error))?;
+        let admitted = self.worker.cluster.admitted.arm(&facts.name);
+        facts.pod = admitted.map(|arm| complete(arm.pod.clone(), &said));
+        Ok(())
     }
 
     fn start_marks(&self) -> Option<StartMarks> {
@@ -285,6 +346,21 @@ impl Sandbox for PodSandbox<'_> {
     }
 }
 
+/// Adds what a pod's own `status` and `mounts` show. The runner's folder is an `emptyDir` too.
+fn complete(admitted: PodFacts, said: &str) -> PodFacts {
+    let mut user = None;
+    let mut volume = None;
+    for line in said.lines() {
+        match Vec::from_iter(line.split_whitespace())[..] {
+            ["Uid:", id, ..] => user = id.parse().ok(),
+            [_, "/.bench", file_system, ..] => volume = Some(file_system.to_owned()),
+            _ => {}
+        }
+    }
+    // The probe runs as its image's user, where the work may be given another.
+    PodFacts { user: admitted.user.or(user), volume, ..admitted }
+}
+
 /// A sandbox is dropped unremoved when its sample has failed.
 impl Drop for PodSandbox<'_> {
     fn drop(&mut self) {
@@ -294,5 +370,19 @@ impl Drop for PodSandbox<'_> {
         {
             self.worker.report(error);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_running_pod_tells_its_user_and_what_its_volume_is() {
+        let said = "Name:\tcat\nUid:\t7\t7\t7\t7\nnone / 9p rw 0 0\nnone /.bench tmpfs rw 0 0\n";
+        let seen = complete(PodFacts::default(), said);
+        assert_eq!((seen.user, seen.volume.as_deref()), (Some(7), Some("tmpfs")));
+        assert_eq!(complete(PodFacts { user: Some(9), ..seen }, said).user, Some(9));
+        assert_eq!(complete(PodFacts::default(), "cat: denied"), PodFacts::default());
     }
 }

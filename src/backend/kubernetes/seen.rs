@@ -1,6 +1,6 @@
 //! What a pod's status and events have told of it, and when. Nothing here does I/O.
 //!
-//! Kubernetes gives each cause a fixed `reason`. Its messages are only passed on.
+//! Kubernetes gives each cause a fixed `reason`. Its messages are passed on.
 
 use std::time::Instant;
 
@@ -9,7 +9,10 @@ use serde_json::Value;
 use super::spec::CONTAINER;
 
 /// Why a container that waits will not start by itself.
-const HOPELESS: [&str; 7] = [
+const HOPELESS: [&str; 9] = [
+    // CRI-O gives this for a name without a registry.
+    "ImageInspectError",
+    "SignatureValidationFailed",
     "ErrImagePull",
     "ImagePullBackOff",
     "ErrImageNeverPull",
@@ -20,8 +23,15 @@ const HOPELESS: [&str; 7] = [
 ];
 const CONFIGURATION: &str = "CreateContainerConfigError";
 
+/// The kubelet tries a sandbox again, and that often works: a new node's network may be late.
+const SANDBOX_TRIES: u32 = 3;
+/// How containerd and CRI-O say that they lack a class's handler, which no further try mends.
+const NO_HANDLER: [&str; 2] = ["no runtime for", "failed to find runtime handler"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Seen {
+    /// As its spec has it.
+    pub is_timed: bool,
     pub node: Option<String>,
     pub scheduled: Option<Instant>,
     /// When the kubelet turned to the first container, which it does once the sandbox is up.
@@ -32,6 +42,8 @@ pub struct Seen {
     pub address: Option<String>,
     pub image_id: Option<String>,
     pub stuck: Option<Stuck>,
+    /// An autoscaler's last word on it.
+    pub scale_up: Option<ScaleUp>,
     /// The container has ended, and not by the cluster's doing.
     pub exit: Option<Exit>,
     /// What the cluster did to it. No sample of it can be trusted.
@@ -43,6 +55,14 @@ pub struct Seen {
     pub is_leaving: bool,
     pub is_gone: bool,
     was_ready: bool,
+    failed_sandboxes: u32,
+}
+
+/// With the autoscaler's message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ScaleUp {
+    Coming(String),
+    Refused(String),
 }
 
 /// Why a pod stays Pending.
@@ -66,12 +86,17 @@ pub struct Exit {
 }
 
 impl Seen {
+    pub fn new(is_timed: bool) -> Self {
+        Self { is_timed, ..Self::default() }
+    }
+
     /// Takes the pod's `spec` and `status`.
     pub fn update(&mut self, pod: &Value, is_deleted: bool, now: Instant) {
         let status = &pod["status"];
         if let Some(node) = pod["spec"]["nodeName"].as_str() {
             self.node = Some(node.to_owned());
             self.scheduled.get_or_insert(now);
+            self.stuck.take_if(|stuck| matches!(stuck, Stuck::Unschedulable(_)));
         }
         self.address = status["podIP"].as_str().map(str::to_owned).or(self.address.take());
         let scheduling = named(&status["conditions"], "type", "PodScheduled");
@@ -122,7 +147,14 @@ impl Seen {
                 self.container_due = self.container_due.or(is_ours.then_some(now));
             }
             "Started" if is_ours => self.started = self.started.or(Some(now)),
-            "FailedCreatePodSandBox" => self.stuck = Some(Stuck::Sandbox(text(&event["message"]))),
+            "FailedCreatePodSandBox" => self.note_failed_sandbox(event),
+            // From the Cluster Autoscaler, and from Karpenter.
+            "TriggeredScaleUp" | "Nominated" => {
+                self.scale_up = Some(ScaleUp::Coming(text(&event["message"])));
+            }
+            "NotTriggerScaleUp" | "FailedScaleUp" => {
+                self.scale_up = Some(ScaleUp::Refused(text(&event["message"])));
+            }
             _ if event["type"] == "Warning" => self.remark = Some(cause(event)),
             _ => {}
         }
@@ -135,6 +167,17 @@ impl Seen {
 
     pub fn has_ended(&self) -> bool {
         self.exit.is_some() || self.trouble.is_some()
+    }
+
+    /// A timed pod is given up at once, since the wait for the next try would be in its figure.
+    fn note_failed_sandbox(&mut self, event: &Value) {
+        let message = text(&event["message"]);
+        self.failed_sandboxes += 1;
+        self.remark = Some(cause(event));
+        let lacks_handler = NO_HANDLER.iter().any(|words| message.contains(words));
+        if self.is_timed || lacks_handler || self.failed_sandboxes >= SANDBOX_TRIES {
+            self.stuck = Some(Stuck::Sandbox(message));
+        }
     }
 
     fn note_halt(&mut self, state: &Value) {
@@ -223,6 +266,37 @@ mod tests {
             seen.update(&json!({}), true, Instant::now());
             assert_eq!(seen.trouble.is_none(), is_leaving);
         }
+    }
+
+    #[test]
+    fn a_failed_sandbox_gets_more_tries_unless_it_is_timed_or_has_no_handler() {
+        let tries = |is_timed, message| {
+            let mut seen = Seen::new(is_timed);
+            let event = json!({"reason": "FailedCreatePodSandBox", "message": message});
+            (1..10).find(|_| {
+                seen.hear(&event, Instant::now());
+                seen.stuck.is_some()
+            })
+        };
+        assert_eq!(tries(false, "failed to assign an IP address"), Some(3));
+        assert_eq!(tries(true, "failed to assign an IP address"), Some(1));
+        assert_eq!(tries(false, r#"no runtime for "x" is configured"#), Some(1));
+    }
+
+    #[test]
+    fn an_image_that_cannot_be_inspected_is_not_waited_for() {
+        let state = json!({"waiting": {"reason": "ImageInspectError"}});
+        let seen = after(&[json!({"containerStatuses": [{"name": CONTAINER, "state": state}]})]);
+        assert!(matches!(seen.stuck, Some(Stuck::Container(_))));
+    }
+
+    #[test]
+    fn a_pod_that_gets_a_node_is_no_longer_stuck() {
+        let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        let mut seen = after(&[json!({"conditions": [refused]})]);
+        assert!(seen.stuck.is_some());
+        seen.update(&json!({"spec": {"nodeName": "new"}}), false, Instant::now());
+        assert_eq!(seen.stuck, None);
     }
 
     #[test]

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use crate::backend::Settings;
 use crate::model::Toleration;
+use crate::model::runtime_class::NO_CLASS;
 use crate::protocol::Limits;
 
 pub const CONTAINER: &str = "sandbox";
@@ -25,7 +27,15 @@ const FILL: &str = r#"cd "$1" || exit; for name in * .[!.]* ..?*; do
 const LONGEST_LIFE: u32 = 24 * 3600;
 
 /// The most CPU that is reserved. A request as high as the limit would not fit on a small node.
-const CPU_REQUEST: f64 = 0.25;
+pub const CPU_REQUEST: f64 = 0.25;
+
+/// The limits of a pod that does next to nothing.
+pub const SMALL_CPUS: f64 = 0.25;
+pub const SMALL_MEMORY: ByteSize = ByteSize::mib(128);
+pub const SMALL_DISK: ByteSize = ByteSize::mib(128);
+
+/// A resource that no node has.
+pub const NO_SUCH_RESOURCE: &str = "sandbox-bench.invalid/nothing";
 
 /// What all the pods of a session have in common.
 #[derive(Clone, Default)]
@@ -35,6 +45,8 @@ pub struct Common {
     pub owner: Option<Value>,
     /// Whether pods keep to the `restricted` Pod Security level.
     pub is_restricted: bool,
+    /// Whether pods reserve all of their limits, because a LimitRange refuses lower requests.
+    pub reserves_limits: bool,
     /// The user's, and those of every arm's RuntimeClass, so that the baseline can run on the same nodes.
     pub tolerations: Vec<Value>,
 }
@@ -75,6 +87,20 @@ pub struct PodSpec {
     /// In place of the script that only waits.
     pub command: Option<Vec<String>>,
     pub role: PodRole,
+    /// Besides those of `Common`.
+    pub tolerations: Vec<Value>,
+    pub hold: Option<Hold>,
+    /// Whether its start and removal go into a figure, and so must not be held up.
+    pub is_timed: bool,
+}
+
+/// What keeps a pod from ever running.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hold {
+    /// The scheduler does not look at it, and quotas count it.
+    Gated,
+    /// It fits no node, so the scheduler tells how far it got with each.
+    Unfit,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -84,7 +110,7 @@ pub enum PodRole {
     Guest,
     /// It reserves nothing, so that a node holds as many as it can.
     Packed,
-    /// It has no limits, is privileged, and sees the node's processes.
+    /// It is privileged, and sees the node's processes.
     Agent,
 }
 
@@ -100,7 +126,23 @@ impl PodSpec {
             affinity: Value::Null,
             command: None,
             role: PodRole::Guest,
+            tolerations: Vec::new(),
+            hold: None,
+            is_timed: false,
         }
+    }
+
+    /// Under this RuntimeClass, which may be `NO_CLASS`.
+    pub fn under(self, class: &str) -> Self {
+        Self { class: (class != NO_CLASS).then(|| class.to_owned()), ..self }
+    }
+
+    pub fn small(mut self) -> Self {
+        let limits = &mut self.limits;
+        limits.cpus = Some(limits.cpus.map_or(SMALL_CPUS, |cpus| cpus.min(SMALL_CPUS)));
+        limits.memory = Some(limits.memory.map_or(SMALL_MEMORY, |size| size.min(SMALL_MEMORY)));
+        limits.disk = limits.disk.min(SMALL_DISK);
+        self
     }
 
     /// Through the scheduler, whose time is part of a start and which knows what fits.
@@ -130,13 +172,15 @@ impl PodSpec {
         }
         let own = self.command.as_ref().map(|words| words.iter().map(String::as_str).collect());
         let command: Vec<&str> = own.unwrap_or(vec!["sh", "-c", WAIT]);
+        let gates =
+            (self.hold == Some(Hold::Gated)).then(|| [json!({"name": "sandbox-bench/held"})]);
         json!({
             "apiVersion": "v1",
             "kind": "Pod",
             "metadata": {
                 "name": name,
                 "labels": labels,
-                "annotations": {"linkerd.io/inject": "disabled"},
+                "annotations": {"linkerd.io/inject": "disabled", "karpenter.sh/do-not-disrupt": "true"},
                 "ownerReferences": Vec::from_iter(&common.owner),
             },
             "spec": {
@@ -152,7 +196,8 @@ impl PodSpec {
                 // The runner is built for this machine's architecture.
                 "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": crate::image::architecture()},
                 "affinity": {"nodeAffinity": self.affinity},
-                "tolerations": common.tolerations,
+                "tolerations": Vec::from_iter(common.tolerations.iter().chain(&self.tolerations)),
+                "schedulingGates": gates,
                 "volumes": volumes,
                 "initContainers": fillers,
                 "containers": [self.container(CONTAINER, &command, &mounts, common)],
@@ -177,10 +222,38 @@ impl PodSpec {
             "command": Vec::from_iter(command.iter().map(|word| literal(word))),
             "env": Vec::from_iter(variables),
             "volumeMounts": mounts,
-            "resources": resources(&self.limits, self.role),
+            "resources": self.resources(common),
             "securityContext": self.security(common.is_restricted),
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
+    }
+
+    /// All of the memory is reserved, so that a sample never takes what another pod was counting on.
+    fn resources(&self, common: &Common) -> Value {
+        let Limits { cpus, memory, disk, .. } = self.limits;
+        let millicores = |cpus: f64| Value::from(format!("{:.0}m", (cpus * 1000.0).ceil()));
+        let mut limits = json!({"ephemeral-storage": disk.0.to_string()});
+        let cpu_request = millicores(cpus.unwrap_or(CPU_REQUEST).min(CPU_REQUEST));
+        let mut requests = json!({"ephemeral-storage": "0", "cpu": cpu_request});
+        if let Some(cpus) = cpus {
+            limits["cpu"] = millicores(cpus);
+        }
+        if let Some(memory) = memory {
+            limits["memory"] = memory.0.to_string().into();
+            requests["memory"] = limits["memory"].clone();
+        }
+        match self.role {
+            PodRole::Agent if cpus.is_none() => return json!({"requests": {"cpu": "100m"}}),
+            PodRole::Packed => {
+                requests = json!({"cpu": "0", "memory": "0", "ephemeral-storage": "0"});
+            }
+            _ if common.reserves_limits => requests = limits.clone(),
+            _ => {}
+        }
+        if self.hold == Some(Hold::Unfit) {
+            limits[NO_SUCH_RESOURCE] = "1".into();
+        }
+        json!({"limits": limits, "requests": requests})
     }
 
     fn security(&self, is_restricted: bool) -> Value {
@@ -210,32 +283,6 @@ impl PodSpec {
         }
         security
     }
-}
-
-/// All of the memory is reserved, so that a sample never takes what another pod was counting on.
-fn resources(limits: &Limits, role: PodRole) -> Value {
-    let mut resources = json!({
-        "limits": {"ephemeral-storage": limits.disk.0.to_string()},
-        "requests": {"ephemeral-storage": "0"},
-    });
-    let millicores = |cpus: f64| Value::from(format!("{:.0}m", (cpus * 1000.0).ceil()));
-    resources["requests"]["cpu"] = millicores(limits.cpus.unwrap_or(CPU_REQUEST).min(CPU_REQUEST));
-    if let Some(cpus) = limits.cpus {
-        resources["limits"]["cpu"] = millicores(cpus);
-    }
-    if let Some(memory) = limits.memory {
-        resources["limits"]["memory"] = memory.0.to_string().into();
-        resources["requests"]["memory"] = memory.0.to_string().into();
-    }
-    match role {
-        PodRole::Guest => {}
-        PodRole::Packed => {
-            resources["requests"] = json!({"cpu": "0", "memory": "0", "ephemeral-storage": "0"});
-        }
-        // Its subprocesses are measured, so nothing may throttle them.
-        PodRole::Agent => resources = json!({"requests": {"cpu": "100m"}}),
-    }
-    resources
 }
 
 /// `UID` or `UID:GID`. Kubernetes takes no names.

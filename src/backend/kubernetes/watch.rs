@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use futures_util::StreamExt;
 use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
+use serde_json::Value;
 
 use super::api::{Connection, Objects, Refusal, within};
 use super::seen::Seen;
@@ -52,8 +53,8 @@ impl PodBoard {
     }
 
     /// Before the pod is made, so that nothing about it is missed.
-    pub fn add(&self, name: &str) {
-        lock(&self.pods).insert(name.to_owned(), Seen::default());
+    pub fn add(&self, name: &str, is_timed: bool) {
+        lock(&self.pods).insert(name.to_owned(), Seen::new(is_timed));
     }
 
     pub fn forget(&self, name: &str) {
@@ -69,6 +70,22 @@ impl PodBoard {
             change(seen);
             self.changed.notify_all();
         }
+    }
+
+    /// Takes a whole list of our pods, in place of changes that were missed.
+    fn catch_up(&self, listed: &[DynamicObject], now: Instant) {
+        for (name, seen) in lock(&self.pods).iter_mut() {
+            match listed.iter().find(|pod| pod.metadata.name.as_ref() == Some(name)) {
+                Some(pod) => seen.update(&pod.data, pod.metadata.deletion_timestamp.is_some(), now),
+                // One without a node may not have been made yet.
+                None if seen.node.is_some() || seen.is_leaving => {
+                    seen.update(&Value::Null, true, now);
+                    seen.is_gone = true;
+                }
+                None => {}
+            }
+        }
+        self.changed.notify_all();
     }
 
     /// What is seen once `is_done` holds, or at the limit.
@@ -147,14 +164,27 @@ impl WatchLoop {
                 Ok(Err(error)) => error,
                 Err(_) => anyhow::anyhow!("it fell silent"),
             };
-            let has_gap = Refusal::has(&error, &[GONE]);
-            if has_gap && let Ok(version) = newest_version(&self.objects, self.subject).await {
-                self.version = version;
-            } else {
+            self.report_break(&error);
+            if !Refusal::has(&error, &[GONE]) || self.begin_anew().await.is_err() {
                 tokio::time::sleep(RETRY_AFTER).await;
             }
-            self.report_break(&error, has_gap);
+            // A pod may have been made meanwhile.
+            self.report_break(&error);
         }
+    }
+
+    /// After the server has forgotten the changes since the last one that was seen.
+    async fn begin_anew(&mut self) -> Result<()> {
+        if self.subject == WatchedKind::Events {
+            self.version = newest_version(&self.objects, self.subject).await?;
+            return Ok(());
+        }
+        let label_selector = self.params.label_selector.clone();
+        let ours = ListParams { label_selector, ..ListParams::default() };
+        let list = within(LATE, "list pods", self.objects.list(&ours)).await?;
+        self.board.catch_up(&list.items, Instant::now());
+        self.version = list.metadata.resource_version.unwrap_or_default();
+        Ok(())
     }
 
     /// One watch, from the last change that was seen.
@@ -193,11 +223,11 @@ impl WatchLoop {
         }
     }
 
-    /// Notification that comes late would be timed. A pod that just runs loses nothing, but by a gap.
-    fn report_break(&self, error: &anyhow::Error, has_gap: bool) {
+    /// News that comes late would be timed. A pod that just runs, or is not timed, loses nothing.
+    fn report_break(&self, error: &anyhow::Error) {
         let of_pods = self.subject == WatchedKind::Pods;
         for seen in lock(&self.board.pods).values_mut() {
-            if seen.started.is_none() || of_pods && (seen.is_leaving || has_gap) {
+            if seen.is_timed && (seen.started.is_none() || of_pods && seen.is_leaving) {
                 seen.suffer(format!("the watch of {} broke: {error:#}", self.subject.name()));
             }
         }
@@ -210,4 +240,28 @@ async fn newest_version(objects: &Objects, subject: WatchedKind) -> Result<Strin
     let one = ListParams::default().limit(1);
     let list = within(LATE, &what, objects.list(&one)).await?;
     Ok(list.metadata.resource_version.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn after_a_gap_a_list_tells_which_pods_run_and_which_were_lost() {
+        let board = PodBoard::default();
+        for name in ["running", "lost", "removed", "unmade"] {
+            board.add(name, true);
+            board.change(name, |seen| {
+                seen.node = (name != "unmade").then(|| "node".into());
+                seen.is_leaving = name == "removed";
+            });
+        }
+        let running = serde_json::from_value(json!({"metadata": {"name": "running"}})).unwrap();
+        board.catch_up(&[running], Instant::now());
+        let fate = |name| (board.get(name).is_gone, board.get(name).trouble.is_some());
+        assert_eq!(["running", "unmade"].map(fate), [(false, false); 2]);
+        assert_eq!(["lost", "removed"].map(fate), [(true, true), (true, false)]);
+    }
 }

@@ -6,26 +6,30 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 
-use super::admission::NO_CLASS;
+use super::admission::{self, Admission};
 use super::agent::Agent;
 use super::cluster::Cluster;
 use super::images::{self, Pulled};
 use super::machine::NodeFromPod;
+use super::network::{self, Witness};
 use super::pod::{Pod, in_words};
+use super::refusal;
 use super::room::Tenancy;
-use super::sandbox::{PodSandbox, PodWork};
+use super::sandbox::{self, PodSandbox, PodWork};
 use super::spec::{Mount, PodImage, PodRole, PodSpec};
 use crate::backend::{
     Backend, Note, Purpose, Registered, RoomForSandboxes, Sandbox, SandboxSpec, Volumes,
 };
 use crate::base::parallel::lock;
 use crate::base::text::last_line;
+use crate::model::runtime_class::NO_CLASS;
 use crate::model::{
     BackendFacts, Capabilities, ClusterFacts, EngineFacts, Failure, Fault, NotMeasured, Obstacle,
 };
 use crate::node::Node;
 use crate::node::agent::Notification;
 use crate::protocol::{Arm, Image, Kind, Limits, Protocol, Topic, Workload};
+use crate::runner;
 
 /// Exits with 3 if the folder has anything in it.
 const HAS_FILES: &str = r#"cd "$1" 2>/dev/null || exit 0; for name in * .[!.]* ..?*; do
@@ -36,6 +40,8 @@ pub struct Worker {
     pub name: String,
     /// Known only once the pods' network has been tested, which needs a worker.
     pub facts: ClusterFacts,
+    /// Likewise, and only if the cluster enforces our policy.
+    pub witness: Option<Witness>,
     machine: NodeFromPod,
     agent: Option<Agent>,
     probe_image: String,
@@ -51,9 +57,9 @@ pub struct Worker {
 
 impl Worker {
     /// Has the node pull the image in which arms are probed, and looks at the node from there.
-    pub fn meet(cluster: &Arc<Cluster>, name: &str) -> Result<Self> {
+    pub fn meet(cluster: &Arc<Cluster>, name: &str, note: Note) -> Result<Self> {
         let Pulled { pod, digest, image } = images::pull(cluster, name, &cluster.probe_image)?;
-        let machine = NodeFromPod::seen_from(&pod, name)?;
+        let machine = NodeFromPod::seen_from(&pod, name, note)?;
         pod.remove()?;
         let agent = cluster.agent.as_ref().map(|_| Agent::start(cluster, name, machine.facts()));
         Ok(Self {
@@ -61,6 +67,7 @@ impl Worker {
             cluster: Arc::clone(cluster),
             name: name.to_owned(),
             facts: ClusterFacts::default(),
+            witness: None,
             machine,
             images: Mutex::new([(digest.clone(), image)].into()),
             probe_image: digest,
@@ -68,6 +75,15 @@ impl Worker {
             volumes: Mutex::default(),
             trouble: Mutex::default(),
         })
+    }
+
+    /// The user that the probes' image runs as, if the namespace does not allow its own.
+    pub fn stand_in_user(&self) -> Option<u32> {
+        lock(&self.images).get(&self.probe_image)?.user
+    }
+
+    pub fn new_witness(&self) -> Result<Witness> {
+        Ok(Witness::new(&self.cluster, self.plain_pod(&self.probe_image, &self.cluster.limits)?))
     }
 
     /// Makes the next `check_health` fail.
@@ -97,16 +113,29 @@ impl Worker {
         }
     }
 
+    /// Fails if these are not the run's limits, and the namespace refuses them.
+    fn check_limits(&self, limits: &Limits) -> Result<(), Obstacle> {
+        let Cluster { api, common, probe_image, .. } = &*self.cluster;
+        if *limits == self.cluster.limits {
+            return Ok(());
+        }
+        match admission::try_pod(api, common, &PodSpec::new(PodImage::named(probe_image), limits)) {
+            Ok(Admission::Refused(message)) => Err(refusal::explain(&message, limits)),
+            // If the cluster is out of reach, the sample says so.
+            Ok(Admission::Granted(_)) | Err(_) => Ok(()),
+        }
+    }
+
     /// A pod on this node, under the default runtime.
-    pub fn plain_pod(&self, digest: &str, limits: &Limits) -> Result<PodSpec> {
+    fn plain_pod(&self, digest: &str, limits: &Limits) -> Result<PodSpec> {
         let image = lock(&self.images).get(digest).cloned();
         let image = image.with_context(|| format!("{} has not pulled {digest}", self.name))?;
         Ok(PodSpec::new(image, limits).on(&self.name))
     }
 
     fn sandbox(&self, spec: &SandboxSpec, is_probe: bool) -> Result<Box<dyn Sandbox + '_>, Fault> {
-        let mut pod = self.plain_pod(&spec.image, &spec.limits)?;
-        pod.class = Some(spec.runtime.clone()).filter(|class| class != NO_CLASS);
+        let mut pod = self.plain_pod(&spec.image, &spec.limits)?.under(&spec.runtime);
+        pod.is_timed = !is_probe;
         pod.settings = spec.settings.clone();
         let mut archives = Vec::new();
         for name in spec.volumes.values() {
@@ -116,14 +145,30 @@ impl Worker {
             archives.extend(files);
         }
         archives.extend(spec.files.clone());
-        let work = PodWork { command: spec.command.clone(), archives, is_probe };
+        let is_tested = self.runs_users_commands(spec, &archives) && spec.limits.network == "none";
+        let witness = self.witness.as_ref().filter(|_| is_tested);
+        let work = PodWork { command: spec.command.clone(), archives, witness, is_probe };
         match spec.purpose {
             Purpose::Work => {}
+            Purpose::IdleReading if witness.is_some() => {
+                pod.command = Some(sandbox::once_closed(&work.command));
+            }
             // An exec would leave gVisor a further process on the node, which would be counted.
             Purpose::IdleReading => pod.command = Some(work.command.clone()),
             Purpose::Density => pod.role = PodRole::Packed,
         }
         Ok(Box::new(PodSandbox::new(self, pod, work)))
+    }
+
+    /// Steps and traces arrive as files. The runner's other commands are our own.
+    fn runs_users_commands(&self, spec: &SandboxSpec, archives: &[PathBuf]) -> bool {
+        if !archives.is_empty() {
+            true
+        } else if spec.command.starts_with(&runner::command(&["sleep"])) {
+            self.cluster.has_own_execs && spec.purpose == Purpose::Work
+        } else {
+            !spec.command.starts_with(&runner::command(&[])) && !network::is_harmless(&spec.command)
+        }
     }
 
     fn image_has_files(&self, spec: &SandboxSpec, folder: &str) -> Result<bool> {
@@ -169,14 +214,21 @@ impl Backend for Worker {
     }
 
     fn runtime(&self, arm: &Arm) -> Result<Registered, NotMeasured> {
-        let name = self.cluster.admitted.classes[&arm.name].clone()?;
-        let overhead = self.cluster.admitted.overheads.get(&name).copied();
-        Ok(Registered { name, overhead, ..Registered::default() })
+        let admitted = &self.cluster.admitted;
+        let Some(own) = admitted.arm(&arm.name) else {
+            let refusal = admitted.refused.iter().find(|it| it.runtime.as_ref() == Some(&arm.name));
+            return Err(refusal.cloned().unwrap_or_else(|| {
+                NotMeasured::arm(&arm.name, "it was not tried here", "add it to --runtimes")
+            }));
+        };
+        let overhead = Some(own.overhead);
+        Ok(Registered { name: own.class.clone(), overhead, ..Registered::default() })
     }
 
     fn explain(&self, arm: &Arm, _: &Limits, failure: &Failure) -> NotMeasured {
         let reason = format!("on {}, {}", self.name, in_words(&failure.clone().into()));
-        let fix = "choose nodes that have this runtime with --nodes, or install it on them";
+        let fix = "choose nodes that have this runtime with --nodes, and --tolerate if they have a \
+                   taint, or install it on them";
         NotMeasured::arm(&arm.name, reason, fix)
     }
 
@@ -195,11 +247,13 @@ impl Backend for Worker {
         if fills_node {
             self.check_fillable()?;
         }
+        self.check_limits(&protocol.limits)?;
         self.cluster.sources.check_reachable(protocol, workload)
     }
 
     fn room_for(&self, class: &str) -> Result<Option<RoomForSandboxes>> {
-        let overhead = self.cluster.admitted.overheads.get(class).copied().unwrap_or_default();
+        let arm = self.cluster.admitted.arms.iter().find(|arm| arm.class == class);
+        let overhead = arm.map(|arm| arm.overhead).unwrap_or_default();
         Tenancy::of(&self.cluster, &self.name)?.room(overhead).map(Some)
     }
 

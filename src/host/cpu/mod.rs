@@ -170,7 +170,7 @@ fn counter(hierarchy: &Hierarchy, path: &str) -> Counter {
 
 /// dockerd, containerd or a shim. Their passing children may be on the way to another cgroup.
 fn is_daemon(entry: &Entry) -> bool {
-    entry.name == "dockerd" || entry.name.starts_with("containerd")
+    ["dockerd", "crio"].contains(&entry.name.as_str()) || entry.name.starts_with("containerd")
 }
 
 fn is_in(entry: &Entry, parent: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The CPU that our pods use on a node, for a program that runs in a pod there itself.
 //!
 //! A pod cannot choose its parent cgroup, so each of ours is read for as long as it exists. Shims
-//! and the runtime's commands are counted in containerd's cgroup, as on Docker.
+//! and the runtime's commands are counted in the cgroup of containerd, as on Docker, or of CRI-O.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -52,11 +52,12 @@ impl PodMeter {
         let own = entry(table::own_pid()).context("the agent does not see its own process")?;
         let root = cgroup::path(&own.cgroups, cgroup::CPU).and_then(above_pods);
         let root = root.context("the agent's cgroup is not laid out as the kubelet's are")?;
-        // The parent of an exec is its container's shim.
-        let shims = entry(own.parent).and_then(|shim| cgroup::path(&shim.cgroups, cgroup::CPU));
+        // Under containerd, the parent of an exec is its container's shim.
+        let engine = entries.iter().find(|entry| entry.name == "crio").or(entry(own.parent));
+        let shims = engine.and_then(|engine| cgroup::path(&engine.cgroups, cgroup::CPU));
         let shims = shims.filter(|path| holds_only_engine(&entries, path)).map(str::to_owned);
         let shims = shims.context(
-            "the node's containerd has no cgroup of its own, so its shims cannot be counted",
+            "the node's containerd or CRI-O has no cgroup of its own, so its shims cannot be counted",
         )?;
         let mut state = MeterState::counting(&hierarchy, entries, Some(&shims), None)?;
         let tap = Tap { last: state.read()?, ..Tap::default() };

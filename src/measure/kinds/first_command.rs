@@ -50,8 +50,8 @@ fn once<'a>(
     let asked = clock.now();
     let sandbox = context.create(&spec)?;
     // The sandbox is kept whether or not this fails.
-    let time = sandbox.start().and_then(|_| {
-        let started = clock.since(asked);
+    let time = sandbox.start().and_then(|started| {
+        let started = clock.since(asked).saturating_sub(started.untimed_copy);
         Ok(started + exec::once(context, &*sandbox, &settings.command)?)
     });
     lock(kept).push(sandbox);

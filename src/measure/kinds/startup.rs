@@ -17,7 +17,7 @@ pub fn take(context: &Context, startup: &Startup) -> Result<Reading, Fault> {
     let begun = clock.now();
     let sandbox = context.create(&spec)?;
     let created = clock.now();
-    sandbox.start()?;
+    let untimed = sandbox.start()?.untimed_copy;
     let started = clock.now();
     let exit_code = sandbox.wait(timeout)?;
     let exited = clock.now();
@@ -33,9 +33,10 @@ pub fn take(context: &Context, startup: &Startup) -> Result<Reading, Fault> {
     let removed = clock.now();
 
     let mut reading = Reading::default();
-    reading.set(Metric::HostTime, removed - begun);
+    reading.set(Metric::HostTime, (removed - begun).saturating_sub(untimed));
     if let Some(marks) = marks {
-        split_pod_start(&mut reading, begun, marks);
+        let first_output = marks.first_output.and_then(|at| at.checked_sub(untimed));
+        split_pod_start(&mut reading, begun, StartMarks { first_output, ..marks });
     } else {
         reading.set(Metric::CreateTime, created - begun);
         reading.set(Metric::StartTime, started - created);

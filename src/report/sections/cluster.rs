@@ -1,11 +1,13 @@
 //! What a report says of a run on Kubernetes: its nodes, its pods, and the samples taken again.
 
+use bytesize::ByteSize;
 use itertools::Itertools;
 
 use crate::analysis::Analysis;
 use crate::base::text::{count, shorten};
 use crate::base::units::Unit;
 use crate::model::{ClusterFacts, Metric, Overhead};
+use crate::protocol::Protocol;
 use crate::report::{Block, Table, words};
 use crate::store::{EventKind, Run};
 
@@ -37,6 +39,18 @@ pub(super) fn opening(run: &Run) -> Vec<Block> {
         ));
     }
     vec![Block::Paragraph(said.join(" "))]
+}
+
+/// The run's protocol, with the limits that the baseline's pods really got.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
+pub(super) fn as_admitted(run: &Run) -> Protocol {
+    let mut protocol = run.manifest.protocol.clone();
+    let baseline = run.manifest.arms.iter().find(|arm| arm.name == protocol.baseline);
+    if let Some(pod) = baseline.and_then(|arm| arm.pod.as_ref()) {
+        protocol.limits.cpus = pod.limits.cpus;
+        protocol.limits.memory = pod.limits.memory_bytes.map(|bytes| ByteSize(bytes as u64));
+    }
+    protocol
 }
 
 /// Each node's own figures, without intervals.
@@ -153,6 +167,9 @@ pub(super) fn method(run: &Run) -> Option<String> {
     );
     if cluster.restricted {
         text += " The pods keep to the restricted Pod Security level: no root and no capabilities.";
+    }
+    if cluster.network_closed == Some(true) && manifest.arms.iter().any(|arm| arm.pod.is_some()) {
+        text += " Each pod's network was shown closed, untimed, before its steps began.";
     }
     if cluster.agent_image.is_some() {
         text += " An agent on each node read memory and CPU, of the whole pod and of its helpers \

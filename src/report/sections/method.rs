@@ -25,7 +25,7 @@ pub(super) fn blocks(run: &Run) -> Vec<Block> {
     let has_fixed_rounds =
         workloads.iter().any(|workload| workload.looks.is_none() && !workload.is_checks());
 
-    let mut paragraphs = vec![design(protocol)];
+    let mut paragraphs = vec![design(&super::cluster::as_admitted(run))];
     paragraphs.extend(super::cluster::method(run));
     if workloads.iter().any(|workload| times_whole_containers(&workload.kind)) {
         paragraphs.push(CLOCKS.to_owned());

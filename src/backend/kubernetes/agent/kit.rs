@@ -4,38 +4,74 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
 use itertools::Itertools;
 use procfs::process::{MMPermissions, MMapPath, Process};
 use tempfile::NamedTempFile;
 
 use super::line::AgentLine;
+use crate::backend::Note;
 use crate::backend::kubernetes::admission::Admission;
 use crate::backend::kubernetes::api::Connection;
 use crate::backend::kubernetes::cluster::Cluster;
 use crate::backend::kubernetes::pod::Pod;
+use crate::backend::kubernetes::refusal::{self, Barrier};
 use crate::backend::kubernetes::spec::{Common, PodImage, PodRole, PodSpec};
 use crate::backend::kubernetes::{admission, images};
+use crate::model::Obstacle;
 use crate::protocol::Limits;
 
 const FOLDER: &str = "/.bench/agent";
 
+/// For a namespace in which every pod must have limits.
+const CPUS: f64 = 1.0;
+const MEMORY: ByteSize = ByteSize::mib(512);
+
 pub struct Kit {
-    spec: PodSpec,
+    pub spec: PodSpec,
     archive: NamedTempFile,
     command: Vec<String>,
 }
 
 impl Kit {
     /// The image is never the protocol's: whatever is in it runs as root on the node.
-    pub fn new(api: &Connection, common: &Common, image: &str, limits: &Limits) -> Result<Self> {
-        let plain = PodSpec::new(PodImage::named(image), limits);
-        let spec = PodSpec { role: PodRole::Agent, ..plain };
-        if let Admission::Refused(refusal) = admission::try_pod(api, common, &spec)? {
-            bail!(
-                "the namespace {} refuses the node agent's privileged pod: {refusal}. Use a \
-                 namespace of the `privileged` Pod Security level, or leave out --node-agent",
-                api.namespace
-            );
+    pub fn new(
+        api: &Connection,
+        common: &Common,
+        image: &str,
+        limits: &Limits,
+        warn: Note,
+    ) -> Result<Self> {
+        let with = |cpus, memory| {
+            let limits = Limits { cpus, memory, ..limits.clone() };
+            PodSpec { role: PodRole::Agent, ..PodSpec::new(PodImage::named(image), &limits) }
+        };
+        // Its subprocesses are measured, so if possible nothing throttles them.
+        let mut spec = with(None, None);
+        let mut answer = admission::try_pod(api, common, &spec)?;
+        if let Admission::Refused(message) = &answer
+            && matches!(Barrier::of(message), Barrier::LimitRange | Barrier::Quota)
+        {
+            spec = with(Some(CPUS), Some(MEMORY));
+            answer = admission::try_pod(api, common, &spec)?;
+        }
+        match answer {
+            Admission::Refused(message) => {
+                let Obstacle { reason, .. } = refusal::explain(&message, &spec.limits);
+                bail!(
+                    "the node agent cannot run in {}, because {reason}. Use a namespace of the \
+                     `privileged` Pod Security level with room for it, or leave out --node-agent",
+                    api.namespace
+                );
+            }
+            Admission::Granted(pod) => {
+                if let Some(cpus) = admission::limits_of(&pod).cpus {
+                    warn(&format!(
+                        "the namespace gives the node agent a CPU limit of {cpus}, which may slow \
+                         its readings and the statistics calls that it times"
+                    ));
+                }
+            }
         }
         let (archive, command) = pack().context("cannot pack bench for the nodes")?;
         Ok(Self { spec, archive, command })

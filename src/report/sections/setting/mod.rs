@@ -16,6 +16,7 @@ const UNKNOWN: &str = "unknown";
 
 pub(super) fn blocks(run: &Run) -> Vec<Block> {
     let mut blocks = vec![Block::Table(host(run)), Block::Table(runtimes(run))];
+    blocks.extend(crate::report::pods::table(&run.manifest.arms, &run.manifest.protocol));
     blocks.extend(programs::table(&run.manifest));
     blocks
 }
