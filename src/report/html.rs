@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use regex::regex;
 
 use super::document::Column;
 use super::plot::{NARROW, PLOT_STYLE, Palette, WIDE};
@@ -17,6 +18,8 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src dat
 /// A table with more columns than this fits neither the page nor paper, and is turned if that makes
 /// it narrower. Only the summary of many workloads is so wide.
 const MOST_COLUMNS: usize = 9;
+/// On a phone, the answer's table becomes a card for each row if it has more.
+const MOST_COLUMNS_ON_A_PHONE: usize = 3;
 /// Fewer sections need no table of contents.
 const FEWEST_FOR_CONTENTS: usize = 3;
 
@@ -94,7 +97,7 @@ impl<'a> Page<'a> {
         html! {
             section.answer[section.rank == Rank::Answer] id=(id) {
                 @if !section.title.is_empty() { h2 { (printable(&section.title)) } }
-                (self.blocks(&section.blocks))
+                (self.blocks(&section.blocks, section.rank))
             }
         }
     }
@@ -104,16 +107,16 @@ impl<'a> Page<'a> {
         html! {
             details.section {
                 summary { h2 { (printable(&section.title)) } }
-                div id=(id) { (self.blocks(&section.blocks)) }
+                div id=(id) { (self.blocks(&section.blocks, section.rank)) }
             }
         }
     }
 
-    fn blocks(&self, blocks: &[Block]) -> Markup {
-        html! { @for block in blocks { (self.block(block)) "\n" } }
+    fn blocks(&self, blocks: &[Block], rank: Rank) -> Markup {
+        html! { @for block in blocks { (self.block(block, rank)) "\n" } }
     }
 
-    fn block(&self, block: &Block) -> Markup {
+    fn block(&self, block: &Block, rank: Rank) -> Markup {
         html! {
             @match block {
                 Block::Heading(text) => h3 { (printable(text)) },
@@ -122,7 +125,7 @@ impl<'a> Page<'a> {
                 Block::Note(text) => p.note { (printable(text)) },
                 Block::List(items) => ul { @for item in items { li { (printable(item)) } } },
                 Block::Output(text) => pre { (printable(text)) },
-                Block::Table(table) => (self.table(table)),
+                Block::Table(table) => (self.table(table, rank)),
                 Block::Plot(plot) => figure {
                     figcaption { (printable(&plot.caption)) }
                     div.wide { (plot.inline(&self.palette, WIDE)) }
@@ -130,36 +133,37 @@ impl<'a> Page<'a> {
                 },
                 Block::Fold(fold) => details.fold {
                     summary { b { (printable(&fold.name)) } ": " (printable(&fold.summary)) }
-                    div id=[self.folds.get(fold.name.as_str())] { (self.blocks(&fold.blocks)) }
+                    div id=[self.folds.get(fold.name.as_str())] { (self.blocks(&fold.blocks, Rank::Detail)) }
                 },
             }
         }
     }
 
-    fn table(&self, table: &Table) -> Markup {
+    fn table(&self, table: &Table, rank: Rank) -> Markup {
         let is_better_turned = table.columns.len() > MOST_COLUMNS.max(table.rows.len() + 1);
         let table = if is_better_turned { &table.turned() } else { table };
+        let as_cards = rank == Rank::Answer && table.columns.len() > MOST_COLUMNS_ON_A_PHONE;
         html! {
             div.table tabindex="0" {
-                table {
+                table.cards[as_cards] {
                     thead { tr {
                         @for column in &table.columns {
                             th.number[column.numeric] scope="col" { (printable(&column.title)) }
                         }
                     } }
-                    tbody { @for row in &table.rows { (self.row(row, &table.columns)) } }
+                    tbody { @for row in &table.rows { (self.row(row, &table.columns, as_cards)) } }
                 }
             }
         }
     }
 
-    fn row(&self, cells: &[String], columns: &[Column]) -> Markup {
+    fn row(&self, cells: &[String], columns: &[Column], as_cards: bool) -> Markup {
         html! {
             tr {
                 @for (text, column) in cells.iter().zip(columns) {
                     @match self.folds.get(text.as_str()).filter(|_| column.links) {
                         Some(id) => td { a href={ "#" (id) } { (printable(text)) } },
-                        None => (cell(&printable(text), column.numeric)),
+                        None => (cell(&printable(text), column, as_cards)),
                     }
                 }
             }
@@ -169,14 +173,18 @@ impl<'a> Page<'a> {
 
 /// A cell that tells the browser where it may break: a figure stays with its unit, a list of
 /// figures breaks at its commas, and prose gets a wider column.
-fn cell(text: &str, numeric: bool) -> Markup {
+fn cell(text: &str, column: &Column, with_title: bool) -> Markup {
+    let numeric = column.numeric;
+    let title = with_title.then(|| printable(&column.title));
     let is_short = |text: &str| text.chars().count() <= 14;
     let is_prose = text.chars().count() > 48;
     let is_whole = is_short(text) || (numeric && text.starts_with('['));
     html! {
-        td.number[numeric].whole[is_whole].prose[is_prose] {
+        td.number[numeric].whole[is_whole].prose[is_prose] data-title=[title] {
             @if is_whole || is_prose {
                 (text)
+            } @else if let Some(interval) = regex!(r"\[[^]]*]").find(text).filter(|_| numeric) {
+                (text[..interval.start()]) span.whole { (interval.as_str()) } (text[interval.end()..])
             } @else {
                 @for (place, part) in text.split(", ").enumerate() {
                     @if place > 0 { ", " }

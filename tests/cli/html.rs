@@ -12,6 +12,8 @@ use serde_json::Value;
 
 use crate::support::{assert_has, bench, exits, fixture};
 
+mod brief;
+
 const HOSTILE: &str = "=1|<script>x</script>\x1b[2J";
 
 /// A whole made-up run that has every kind of plot. Each arm is its factor times as costly as runc.

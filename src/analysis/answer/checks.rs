@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::is_a_yardstick;
 use crate::analysis::Analysis;
 use crate::analysis::compat::{Finding, was_reached};
 use crate::store::Run;
@@ -34,5 +35,6 @@ pub(super) fn tallies(run: &Run, analysis: &Analysis) -> Vec<CheckTally> {
     let reached = analysis.compatibility.iter().filter(|finding| was_reached(run, finding));
     let reached = reached.cloned().collect_vec();
     let arms = reached.iter().map(|finding| &finding.runtime).unique();
+    let arms = arms.filter(|arm| !is_a_yardstick(run, arm));
     arms.map(|arm| CheckTally::of(arm, &reached)).collect()
 }

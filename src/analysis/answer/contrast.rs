@@ -135,7 +135,7 @@ impl Contrast {
         mean.subjects = kept.iter().flat_map(|part| part.subjects.clone()).collect();
         mean.causes = kept.iter().flat_map(|part| part.causes.clone()).collect();
         let warnings = kept.iter().flat_map(|part| part.warnings.clone());
-        mean.warnings = warnings.unique_by(|warning| warning.kind).collect();
+        mean.warnings = warnings.unique().collect();
         let doubts = kept.iter().flat_map(|part| part.standing.doubts());
         for doubt in doubts.unique_by(|doubt| (doubt.kind, doubt.effect)) {
             mean.doubt(doubt.clone());

@@ -72,13 +72,14 @@ impl Answer {
         let sessions = if is_tuning { None } else { SessionsAnswer::of(run, analysis) };
         let is_study = !is_tuning && sessions.is_none();
         let missing = run.manifest.not_measured.iter().filter(|entry| entry.workload.is_none());
+        let missing = missing.filter_map(|entry| entry.runtime.clone());
         let mut answer = Self {
             baseline: run.manifest.protocol.baseline.clone(),
             sessions,
             results: if is_study { study::results(run, analysis) } else { Vec::new() },
             checks: checks::tallies(run, analysis),
             node: node.map(|size| NodeAnswer::of(run, analysis, size)),
-            not_measured: missing.filter_map(|entry| entry.runtime.clone()).unique().collect(),
+            not_measured: missing.filter(|arm| !is_a_yardstick(run, arm)).unique().collect(),
             unfinished: Unfinished::of(run),
             disturbances: Vec::new(),
             noise: None,
@@ -144,9 +145,15 @@ impl Answer {
     }
 }
 
-/// The arms that ran, without the baseline and its control.
+/// The arms that ran, and that somebody might choose in place of the baseline.
 fn sandboxes(run: &Run) -> impl Iterator<Item = &str> {
-    let protocol = &run.manifest.protocol;
     let names = run.manifest.arms.iter().map(|arm| arm.name.as_str());
-    names.filter(|arm| *arm != protocol.baseline && !protocol.is_control(arm))
+    names.filter(|arm| *arm != run.manifest.protocol.baseline && !is_a_yardstick(run, arm))
+}
+
+/// Whether the arm is there only to measure others by: the control, or a floor added for a wrap.
+fn is_a_yardstick(run: &Run, arm: &str) -> bool {
+    let protocol = &run.manifest.protocol;
+    let is_wrap = protocol.arm(arm).is_some_and(|arm| arm.wrap().is_some());
+    protocol.is_control(arm) || (protocol.is_for_wraps(arm) && !is_wrap)
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::is_a_yardstick;
 use crate::analysis::capacity::{NodeSize, Resource, Sizing, capacity};
 use crate::analysis::session::Pauses;
 use crate::analysis::{Analysis, Standing};
@@ -35,7 +36,8 @@ impl NodeAnswer {
         match capacity(run, analysis, size, None, &[]) {
             Ok(plan) => {
                 answer.lacks_pauses = plan.traces.iter().any(|it| it.pauses == Pauses::Unknown);
-                answer.arms = plan.runtimes.into_iter().map(ArmCount::of).collect();
+                let arms = plan.runtimes.into_iter().filter(|it| !is_a_yardstick(run, &it.runtime));
+                answer.arms = arms.map(ArmCount::of).collect();
             }
             Err(problem) => answer.problem = Some(format!("{problem:#}")),
         }

@@ -202,3 +202,15 @@ fn the_next_step_mends_what_is_wrong_before_it_adds_anything() {
         assert_eq!(answer(&run).next_step, Some(expected));
     }
 }
+
+#[test]
+fn the_floor_that_was_added_for_a_wrap_is_no_choice() {
+    let mut run = Folder { arms: &["runc", "bubblewrap", "runc-floor"], ..Folder::of(6, 6) }.run();
+    replay_settings(&mut run).traces = vec!["any.json".into()];
+    run.manifest.protocol.add_sandboxes(&["bubblewrap".to_owned()]).unwrap();
+    let answer = answer(&run);
+    let arms = answer.sessions.unwrap().arms.into_iter().map(|arm| arm.runtime).collect_vec();
+    assert_eq!(arms, ["bubblewrap"]);
+    let counted = answer.node.unwrap().arms.into_iter().map(|arm| arm.runtime).collect_vec();
+    assert_eq!(counted, ["runc", "bubblewrap"]);
+}

@@ -116,6 +116,8 @@ fn fold(run: &Run, analysis: &Analysis, session: &Session, name: String) -> Fold
     }
     let mut summary = vec![count(findings.steps, "step")];
     summary.extend(troubles(analysis, findings));
+    let differing = steps.iter().filter(|step| differs(step)).count();
+    summary.extend((differing > 0).then(|| format!("a difference in {differing}")));
     Fold { name, summary: summary.join("; "), blocks }
 }
 

@@ -86,8 +86,11 @@ pub(super) fn cells(node: &NodeAnswer, arm: &str, notes: &mut FewNotes) -> Vec<S
 
 fn count(arm: &ArmCount, notes: &mut FewNotes) -> String {
     let Some(sessions) = arm.sessions_per_node else {
-        let reason = arm.reason.as_ref().map(|it| WarningKind::Survivors.says(words::sentence(it)));
-        return UNKNOWN.to_owned() + &notes.marks(reason);
+        // A doubt shares its note with the other figures that it withholds.
+        let lack =
+            |reason| WarningKind::Survivors.says(words::sentence(&format!("No count: {reason}")));
+        let why = arm.standing.withheld_by().map(Doubt::warning);
+        return UNKNOWN.to_owned() + &notes.marks(why.or(arm.reason.as_ref().map(lack)));
     };
     let doubts = arm.standing.doubts().iter().filter(|doubt| !doubt.kind.is_disturbance());
     sessions.to_string() + &notes.marks(doubts.map(Doubt::warning))
@@ -95,9 +98,11 @@ fn count(arm: &ArmCount, notes: &mut FewNotes) -> String {
 
 pub(super) fn legend(node: &NodeAnswer) -> Option<String> {
     node.arms.iter().find(|arm| arm.sessions_per_node.is_some())?;
-    let mut legend = "The count per node lets every session be at the highest peak at once, and \
-                      leaves out the agent's own process."
-        .to_owned();
+    let mut legend = format!(
+        "The count per node fills the CPUs to at most {:.0}%, has memory for every session to be at \
+         the highest peak that was seen, and leaves out the agent's own process.",
+        node.size.cpu_share * 100.0
+    );
     if node.lacks_pauses {
         legend += " A session without time stamps counts without its pauses, and so too cheaply.";
     }

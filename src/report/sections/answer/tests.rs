@@ -13,6 +13,7 @@ use crate::analysis::fleet::tests::{Folder, mishaps, with_missing};
 use crate::analysis::replay::tests::fail;
 use crate::analysis::{analyse, density};
 use crate::base::units::Unit;
+use crate::model::CHECKS;
 use crate::report::{Format, Options, Report, words};
 use crate::store::Run;
 
@@ -42,6 +43,16 @@ fn many_arms() -> Run {
     folder.run()
 }
 
+/// The general checks of the real run, as if it had no other workload.
+fn only_checks() -> Run {
+    let mut run = stored("real-folder");
+    run.manifest.fleet = None;
+    run.sessions.clear();
+    run.manifest.protocol.workloads.retain(|workload| workload.is_checks());
+    run.samples.retain(|sample| sample.workload == "compat");
+    run
+}
+
 fn scenes() -> Vec<(&'static str, Run)> {
     vec![
         ("all_works", Folder::of(40, 24).run()),
@@ -56,6 +67,7 @@ fn scenes() -> Vec<(&'static str, Run)> {
         ("two_sessions", two_sessions(all_works(), &one_step_breaks())),
         ("many_arms", many_arms()),
         ("density", density::tests::run()),
+        ("only_checks", only_checks()),
     ]
 }
 
@@ -95,10 +107,14 @@ fn printable_numbers(json: &Value, found: &mut HashSet<String>) {
 
 #[test]
 fn every_number_of_the_answer_is_in_its_json() {
-    let old = ["format-1", "format-2", "format-3", "format-3-sessions", "explained"];
+    let old = ["format-1", "format-2", "format-3", "format-3-sessions", "explained", "real-folder"];
     for (name, run) in scenes().into_iter().chain(old.map(|name| (name, stored(name)))) {
         let json: Value = serde_json::from_str(&brief(&run, Format::Json)).unwrap();
         let mut allowed = HashSet::from(["1,000".to_owned()]);
+        // The names of programs hold their versions.
+        for program in CHECKS.iter().flat_map(|check| check.breaks).filter(|_| name == "only_checks") {
+            printable_numbers(&(*program).into(), &mut allowed);
+        }
         for key in ["answer", "hypotheses", "density"] {
             printable_numbers(&json[key], &mut allowed);
         }
@@ -175,4 +191,21 @@ fn a_page_leads_from_a_session_to_its_steps_and_to_both_outputs() {
     let (before, steps) = page.split_once(&format!("<div id=\"{}\">", &link[1])).unwrap();
     assert!(before.rsplit_once("<summary>").unwrap().1.starts_with("<b>task-1</b>"));
     assert!(steps.split_once("</details>").unwrap().0.contains("timed out"));
+}
+
+#[test]
+fn an_interrupted_run_names_what_it_did_not_reach_once() {
+    let mut folder = stored("real-folder");
+    folder.samples.retain(|sample| sample.workload != "compat" || sample.arm == "runc");
+    let mut study = stored("study-0.2");
+    study.samples.retain(|sample| sample.workload == "startup" && sample.round < 3);
+    for (mut run, unreached) in [(folder, "openat2"), (study, "lua-build")] {
+        run.events.clear();
+        for format in [Format::Table, Format::Markdown] {
+            let text = crate::report::render(format, &run).unwrap();
+            let text = text.split("## Method").next().unwrap();
+            assert_eq!(text.matches("This run is unfinished").count(), 1, "{text}");
+            assert!(!text.contains(unreached) && !text.contains("nothing to compare"), "{text}");
+        }
+    }
 }

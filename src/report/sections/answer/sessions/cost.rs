@@ -8,6 +8,9 @@ use crate::model::Cause;
 use crate::report::sections::answer::figures::{effect, range};
 use crate::report::words;
 
+/// The factor by which the agent's pauses must raise a session's CPU to get a sentence.
+const PAUSES_MATTER: f64 = 1.1;
+
 pub(super) fn sentences(
     baseline: &str,
     sessions: &SessionsAnswer,
@@ -23,7 +26,8 @@ pub(super) fn sentences(
         let subject = if arm.time.verdict.is_open() { "A session" } else { "It" };
         sentences.push(format!("{subject} needs {needs}."));
     }
-    if let Some(whole) = arm.cpu_with_pauses.filter(|_| arm.cpu.verdict.differs()) {
+    let of_commands = arm.cpu.numbers.value.unwrap_or_default();
+    if let Some(whole) = arm.cpu_with_pauses.filter(|it| it.value > of_commands * PAUSES_MATTER) {
         sentences.push(format!(
             "With the agent's pauses, its CPU comes to {} against {}.",
             Seconds.of(whole.value),

@@ -108,7 +108,7 @@ pub(super) fn oddities(baseline: &str, arm: &ArmSessions) -> Vec<String> {
     let mut sentences = Vec::new();
     if arm.steps_with_other_output > 0 {
         let steps = count(arm.steps_with_other_output, "step");
-        sentences.push(format!("The output differs in {steps}."));
+        sentences.push(format!("In {steps} the exit code is the same, but the output is not."));
     }
     if arm.steps_that_the_baseline_breaks > 0 {
         let steps = count(arm.steps_that_the_baseline_breaks, "step");
