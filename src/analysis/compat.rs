@@ -150,7 +150,8 @@ fn works(finding: Option<&Finding>) -> Option<bool> {
 pub fn changes(old: &Run, new: &Run) -> Vec<CheckChange> {
     let [old, new] = [old, new].map(|run| {
         let workloads = run.manifest.protocol.workloads.iter().filter(|it| it.is_checks());
-        workloads.flat_map(|workload| findings(run, workload)).collect_vec()
+        let all = workloads.flat_map(|workload| findings(run, workload));
+        all.filter(|finding| was_reached(run, finding)).collect_vec()
     });
     let mut changes = Vec::new();
     for key in old.iter().chain(&new).map(key).unique() {

@@ -53,7 +53,7 @@ pub fn for_page(run: &Run, analysis: &Analysis) -> Vec<Section> {
 }
 
 fn with_steps(run: &Run, analysis: &Analysis, steps: Option<Section>) -> Vec<Section> {
-    let mut sections = own_work(run, analysis);
+    let mut sections = own_work(run, analysis, Rank::Detail);
     sections.extend([
         differing_steps::what_breaks(run, analysis),
         Section::main("Hypotheses", hypotheses::blocks(analysis)),
@@ -88,7 +88,7 @@ fn with_steps(run: &Run, analysis: &Analysis, steps: Option<Section>) -> Vec<Sec
 
 /// What follows the answer in a terminal: the main figures, and all that puts them in doubt.
 pub fn for_terminal(run: &Run, analysis: &Analysis) -> Vec<Section> {
-    let mut sections = own_work(run, analysis);
+    let mut sections = own_work(run, analysis, Rank::Main);
     sections.push(differing_steps::what_breaks(run, analysis));
     sections.push(Section::main("Results", summary::by_workload(run, analysis)));
     sections.extend(first_command::section(run, analysis));
@@ -109,13 +109,18 @@ pub fn for_terminal(run: &Run, analysis: &Analysis) -> Vec<Section> {
     sections
 }
 
-/// The rest of what tuning found, and the sections on the user's own sessions.
-fn own_work(run: &Run, analysis: &Analysis) -> Vec<Section> {
+/// The rest of what tuning found, and the sections on the user's own sessions. Where several
+/// traces have a section each, those get the rank `of_several`.
+fn own_work(run: &Run, analysis: &Analysis, of_several: Rank) -> Vec<Section> {
     let mut sections = tuning::sections(run, analysis);
     sections.retain(|section| section.rank != Rank::Answer);
     match &analysis.fleet {
         Some(fleet) => sections.extend(fleet::sections(run, fleet)),
-        None => sections.extend(replay::sections(run, analysis)),
+        None => {
+            let traces = replay::sections(run, analysis);
+            let rank = if traces.len() > 1 { of_several } else { Rank::Main };
+            sections.extend(traces.into_iter().map(|section| Section { rank, ..section }));
+        }
     }
     sections
 }

@@ -84,3 +84,16 @@ fn half_a_node_and_a_brief_csv_are_wrong_usage() {
         assert_has(&on_real_run(2, &format!("report {options}")).stderr, message);
     }
 }
+
+#[test]
+fn a_comparison_with_an_interrupted_run_has_one_line_for_the_checks_that_it_did_not_reach() {
+    let mut run = sandbox_bench::store::Run::open(&fixture("run/real-folder")).unwrap();
+    run.samples.retain(|sample| sample.workload != "compat");
+    run.events.clear();
+    let folder = tempfile::tempdir().unwrap();
+    run.save(&folder.path().join("cut")).unwrap();
+    let line = format!("compare DIR {} --fail-on slower", folder.path().join("cut").display());
+    let text = on_real_run(3, &line).stdout;
+    assert_has(&text, "The gate failed.\n\n- The new run has no checks of runsc in compat\n");
+    assert!(!text.contains("ptrace"), "{text}");
+}

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::analysis::answer::Contrast;
+use crate::analysis::answer::{Answer, Contrast};
 use crate::analysis::{Doubt, Verdict, Warning};
 use crate::base::text::shorten;
 use crate::report::sections::Notes;
@@ -32,7 +32,7 @@ impl FewNotes {
                 self.spelt_out.push(message.clone());
             }
             short.push(match self.spelt_out.contains(&message) {
-                true => kind.says(shorten(&message, NOTE_WIDTH)),
+                true => kind.says(first_sentences(&message)),
                 false => kind.says(FURTHER_NOTE),
             });
         }
@@ -41,6 +41,15 @@ impl FewNotes {
 
     pub fn under(self, table: Table) -> Vec<Block> {
         self.notes.under(table)
+    }
+}
+
+/// As many as a note has room for.
+fn first_sentences(message: &str) -> String {
+    let short = shorten(message, NOTE_WIDTH);
+    match short.rfind(". ") {
+        Some(end) if short.ends_with('…') => short[..=end].to_owned(),
+        _ => short,
     }
 }
 
@@ -62,6 +71,17 @@ pub(super) fn range(contrast: &Contrast) -> Option<String> {
     Some(format!("from {low} to {high}"))
 }
 
+/// Whether it has a figure and no verdict.
+fn is_undecided(contrast: &Contrast) -> bool {
+    contrast.verdict.is_open() && contrast.numbers.difference.is_some()
+}
+
+/// What the marks in the cells mean, if there are any.
+pub(super) fn legend(answer: &Answer) -> Option<String> {
+    let text = "A question mark stands after a figure that is undecided.";
+    answer.contrasts().any(is_undecided).then(|| text.to_owned())
+}
+
 pub(super) fn cell(contrast: &Contrast, with_interval: bool, notes: &mut FewNotes) -> String {
     let mut text = match (effect(contrast), contrast.numbers.value) {
         (Some(effect), _) => effect,
@@ -69,15 +89,15 @@ pub(super) fn cell(contrast: &Contrast, with_interval: bool, notes: &mut FewNote
         _ if contrast.was_attempted() => UNKNOWN.to_owned(),
         _ => NOT_MEASURED.to_owned(),
     };
-    if let Some(bounds) = contrast.numbers.interval().filter(|_| with_interval) {
-        let interval = notation(contrast).interval(bounds);
-        // A difference has its unit already.
-        let unit = text.find(' ').map_or("", |space| &text[space..]);
-        text = format!("{text} {}", interval.trim_end_matches(unit));
+    // A difference has its unit already, so its interval needs none.
+    let unit = text.find(' ').map_or(String::new(), |space| text[space..].to_owned());
+    if is_undecided(contrast) {
+        text += "?";
     }
-    if contrast.verdict.is_open() && contrast.numbers.difference.is_some() {
-        text += ", undecided";
-    } else if contrast.more_is_better && contrast.verdict.differs() {
+    if let Some(bounds) = contrast.numbers.interval().filter(|_| with_interval) {
+        text += &format!(" {}", notation(contrast).interval(bounds).trim_end_matches(&unit));
+    }
+    if contrast.more_is_better && contrast.verdict.differs() {
         // The ratio alone would suggest the opposite.
         text += if contrast.verdict == Verdict::Slower { " (slower)" } else { " (faster)" };
     }
@@ -129,6 +149,9 @@ fn bar(contrast: &Contrast) -> ForestRow {
         [low, ratio, high]
     });
     let words = match numbers.difference {
+        Some(difference) if is_undecided(contrast) => {
+            words::signed(difference, contrast.unit) + "?"
+        }
         Some(difference) => words::signed(difference, contrast.unit),
         None if contrast.was_attempted() => UNKNOWN.to_owned(),
         None => NOT_MEASURED.to_owned(),

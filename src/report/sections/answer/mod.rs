@@ -15,6 +15,8 @@ mod trust;
 
 pub(super) use opening::opening;
 
+use itertools::Itertools;
+
 use crate::analysis::Analysis;
 use crate::analysis::answer::Answer;
 use crate::report::{Block, Section};
@@ -41,6 +43,8 @@ pub(super) fn section(run: &Run, analysis: &Analysis, answer: &Answer) -> Sectio
     blocks.extend(node::sentences(answer).map(Block::Paragraph));
     blocks.extend(body.figures);
     blocks.extend(Block::list(trust::items(run, analysis, answer)));
-    blocks.push(Block::Note(trust::small_print(run, answer, body.legend)));
+    let legend =
+        body.legend.map(|text| [text].into_iter().chain(figures::legend(answer)).join(" "));
+    blocks.push(Block::Note(trust::small_print(run, answer, legend)));
     Section::answer("The answer", blocks)
 }

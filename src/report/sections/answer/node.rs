@@ -18,16 +18,16 @@ pub(super) fn sentences(answer: &Answer) -> Option<String> {
     if let Some(problem) = &node.problem {
         return Some(format!("{subject} gets no count: {}", words::sentence(problem)));
     }
-    let ran = node.arms.iter().filter(|arm| !answer.not_measured.contains(&arm.runtime));
-    let (mut counted, without): (Vec<_>, Vec<_>) =
-        ran.partition(|arm| arm.sessions_per_node.is_some());
-    // The table of sessions has every count, and its notes have the reasons.
-    let has_table = answer.sessions.is_some();
-    if has_table && counted.len() > MOST_ARMS_IN_WORDS {
-        let fewest = counted[1..].iter().copied().min_by_key(|arm| arm.sessions_per_node);
-        counted.truncate(1);
-        counted.extend(fewest);
+    if answer.sessions.as_ref().is_some_and(|sessions| sessions.arms.len() > 1) {
+        let price = size.price.map(|price| format!(", at {price} an hour,")).unwrap_or_default();
+        return Some(format!(
+            "{subject}{price} holds as many sessions at once as the table shows."
+        ));
     }
+    let ran = node.arms.iter().filter(|arm| !answer.not_measured.contains(&arm.runtime));
+    let (counted, without): (Vec<_>, Vec<_>) = ran.partition(|arm| arm.sessions_per_node.is_some());
+    // The table of sessions has the reasons in its notes.
+    let has_table = answer.sessions.is_some();
     let mut sentences = Vec::new();
     if !counted.is_empty() {
         sentences.push(format!("{subject} holds {}.", counts(&counted)));

@@ -29,10 +29,16 @@ pub(super) fn body(run: &Run, analysis: &Analysis, answer: &Answer) -> Body {
     let rows = answer.results.iter().map(|result| Row::of(analysis, result)).collect_vec();
     let arms = rows.first().map_or(0, |row| row.result.arms.len());
     let mut paragraphs = Vec::from_iter(density::answer_sentences(analysis));
-    if arms <= MOST_ARMS_IN_WORDS {
-        paragraphs.extend((0..arms).map(|arm| findings(&answer.baseline, &rows, arm)));
+    let has_verdict = |arm: &usize| rows.iter().any(|row| !row.result.arms[*arm].verdict.is_open());
+    let (decided, open): (Vec<_>, Vec<_>) = (0..arms).partition(has_verdict);
+    if decided.len() <= MOST_ARMS_IN_WORDS {
+        paragraphs.extend(decided.iter().map(|arm| findings(&answer.baseline, &rows, *arm)));
     } else {
-        paragraphs.push((0..arms).map(|arm| tally(&answer.baseline, &rows, arm)).join(" "));
+        paragraphs.push(decided.iter().map(|arm| tally(&answer.baseline, &rows, *arm)).join(" "));
+    }
+    if !open.is_empty() {
+        let names = words::list(open.iter().map(|arm| &rows[0].result.arms[*arm].runtime));
+        paragraphs.push(format!("Nothing is decided for {names}."));
     }
     let is_of_checks = paragraphs.is_empty() && !answer.checks.is_empty();
     if is_of_checks {
@@ -158,13 +164,17 @@ fn tally(baseline: &str, rows: &[Row], arm: usize) -> String {
     let costlier = own.iter().filter(|(_, it)| it.verdict == Verdict::Slower).collect_vec();
     let open = own.iter().filter(|(_, it)| it.verdict.is_open()).count();
     let all = count(own.len(), "result");
-    if open == own.len() {
-        return format!("Nothing is decided for {name}.");
-    }
-    let mut text = format!("{name} costs more than {baseline} in {} of {all}", costlier.len());
+    let mut text = match costlier.len() {
+        0 => format!("{name} is not shown to cost more than {baseline} in any of {all}"),
+        more => format!("{name} costs more than {baseline} in {more} of {all}"),
+    };
     let costs = costlier.iter().filter_map(|(row, it)| Some((cost(it)?, row, it)));
     if let Some((_, row, worst)) = costs.max_by(|a, b| a.0.total_cmp(&b.0)) {
         text += &format!(", and most in {} ({})", row.name, effect(worst).unwrap_or_default());
+    }
+    let cheaper = own.iter().filter(|(_, it)| it.verdict == Verdict::Faster).count();
+    if cheaper > 0 {
+        text += &format!("; it costs less in {cheaper}");
     }
     if open > 0 {
         text += &format!("; there is no verdict in {open}");

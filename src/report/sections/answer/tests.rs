@@ -73,10 +73,12 @@ fn scenes() -> Vec<(&'static str, Run)> {
 
 #[test]
 fn each_answer_reads_like_its_snapshot_and_fits_a_screen() {
-    for (name, run) in scenes() {
+    for (name, mut run) in scenes() {
+        insta::assert_snapshot!(name, brief(&run, Format::Table));
+        run.manifest.protocol.note = Some("A note of two lines. ".repeat(6));
+        run.manifest.deviations.push("--rounds 1".into());
         let text = brief(&run, Format::Table);
         assert!(text.lines().count() <= SCREEN, "{text}");
-        insta::assert_snapshot!(name, text);
     }
 }
 
@@ -112,7 +114,9 @@ fn every_number_of_the_answer_is_in_its_json() {
         let json: Value = serde_json::from_str(&brief(&run, Format::Json)).unwrap();
         let mut allowed = HashSet::from(["1,000".to_owned()]);
         // The names of programs hold their versions.
-        for program in CHECKS.iter().flat_map(|check| check.breaks).filter(|_| name == "only_checks") {
+        for program in
+            CHECKS.iter().flat_map(|check| check.breaks).filter(|_| name == "only_checks")
+        {
             printable_numbers(&(*program).into(), &mut allowed);
         }
         for key in ["answer", "hypotheses", "density"] {

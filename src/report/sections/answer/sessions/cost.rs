@@ -27,7 +27,8 @@ pub(super) fn sentences(
         sentences.push(format!("{subject} needs {needs}."));
     }
     let of_commands = arm.cpu.numbers.value.unwrap_or_default();
-    if let Some(whole) = arm.cpu_with_pauses.filter(|it| it.value > of_commands * PAUSES_MATTER) {
+    let whole = arm.cpu_with_pauses.filter(|_| !arm.cpu.verdict.is_open());
+    if let Some(whole) = whole.filter(|it| it.value > of_commands * PAUSES_MATTER) {
         sentences.push(format!(
             "With the agent's pauses, its CPU comes to {} against {}.",
             Seconds.of(whole.value),

@@ -12,6 +12,8 @@ use crate::store::Run;
 
 /// In the order of `ArmSessions::contrasts`.
 const FIGURES: [&str; 3] = ["Time", "CPU", "Peak memory"];
+/// With more arms than this, they do not get a paragraph each.
+const MOST_PARAGRAPHS: usize = 2;
 /// Of the reason why nothing was replayed, which is then all that the page has to say.
 const REASON_WIDTH: usize = 600;
 
@@ -27,7 +29,7 @@ pub(super) fn body(run: &Run, answer: &Answer, sessions: &SessionsAnswer) -> Bod
         sentences.push(format!("{names} could not be measured on this host."));
     }
     let mut paragraphs = match sessions.arms.len() {
-        ..=MOST_ARMS_IN_WORDS => each_arm(&answer.baseline, sessions),
+        ..=MOST_PARAGRAPHS => each_arm(&answer.baseline, sessions),
         _ => many_arms(&answer.baseline, sessions),
     };
     if !sentences.is_empty() {
@@ -102,6 +104,7 @@ fn many_arms(baseline: &str, sessions: &SessionsAnswer) -> Vec<String> {
     }
     for arm in troubled.iter().take(MOST_ARMS_IN_WORDS) {
         sentences.push(work::outcome(sessions, arm));
+        sentences.extend(work::example(sessions, arm).filter(|_| troubled.len() == 1));
         sentences.extend(work::limits(arm));
     }
     if let Some(rest) = troubled.get(MOST_ARMS_IN_WORDS..).filter(|rest| !rest.is_empty()) {
@@ -109,9 +112,12 @@ fn many_arms(baseline: &str, sessions: &SessionsAnswer) -> Vec<String> {
         sentences.push(format!("Not everything works under {names} either."));
     }
     let mut paragraphs = vec![sentences.join(" ")];
-    if let Some(arm) = sessions.costliest() {
-        let cost = cost::sentences(baseline, sessions, arm).join(" ");
-        paragraphs.push(format!("The highest ratio of time is {}'s. {cost}", arm.runtime));
+    match sessions.costliest().filter(|arm| arm.time.numbers.interval().is_some()) {
+        Some(arm) => {
+            let cost = cost::sentences(baseline, sessions, arm).join(" ");
+            paragraphs.push(format!("The highest ratio of time is {}'s. {cost}", arm.runtime));
+        }
+        None => paragraphs.push("How much longer a session takes is not decided.".into()),
     }
     paragraphs
 }

@@ -39,6 +39,9 @@ pub(super) fn all_works(sessions: &SessionsAnswer, arms: &str) -> String {
             "Under {arms} the session works: none of its {} steps breaks or reaches a limit.",
             sessions.steps
         ),
+        2 => {
+            format!("Under {arms} both replayed sessions work: no step breaks or reaches a limit.")
+        }
         all => format!(
             "Under {arms} all {all} replayed sessions work: no step breaks or reaches a limit."
         ),
