@@ -79,6 +79,18 @@ fn bad_sessions_are_recorded_with_their_reasons_and_the_others_are_replayed() {
 }
 
 #[test]
+fn a_session_that_is_too_slow_under_the_baseline_is_not_told_to_change_its_image() {
+    let study = Study::of_sessions(1);
+    study.add_session("slow", "sleep 7");
+    study.add_session("fails", "exit 3");
+    study.take_sessions(backend(&[]), None).unwrap();
+    let run = study.stored();
+    let fix = |name| named(&run, name).not_replayed.clone().unwrap().fix;
+    assert_eq!(fix("slow"), "Replay it on a faster or quieter host.");
+    assert!(fix("fails").contains("--sessions"));
+}
+
+#[test]
 fn a_sample_counts_only_the_sessions_that_were_replayed() {
     let study = Study::of_sessions(6);
     for number in 0..6 {
