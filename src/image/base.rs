@@ -22,7 +22,7 @@ pub fn provide(store: &dyn Store, name: &str, mirrors: &Mirrors, note: Note) -> 
     }
     let labels = |how: &str| labels_with(store, BASE_LABEL, &format!("{name}, {how}"));
     note(&format!("pulling {name}"));
-    let Err(refusal) = store.pull(name) else {
+    let Err(refusal) = store.pull(name, note) else {
         return adopt(store, name, &tag, &labels("pulled"));
     };
     interrupt::check()?;

@@ -17,10 +17,12 @@ pub fn registry_of(name: &str) -> &str {
     }
 }
 
-/// Removes an image that we pulled, and the runner's layer on it.
+/// Removes an image that we pulled, and our layers on it: the runner, installs and files.
 pub fn remove_pulled(store: &dyn Store, name: &str) -> Result<()> {
     let Some(image) = store.find(name)? else { return Ok(()) };
-    store.untag(&ready_tag(store, &image.id))?;
+    if let Some(ready) = store.find(&ready_tag(store, &image.id))? {
+        store.remove_with_layers_above(&ready.id)?;
+    }
     store.sweep_layers()?;
     store.untag(name)
 }

@@ -30,7 +30,8 @@ pub trait Store {
     /// Takes a name or an id.
     fn find(&self, name: &str) -> Result<Option<StoredImage>>;
 
-    fn pull(&self, name: &str) -> Result<()>;
+    /// Tells `note` how large the download is, as far as the registry has said so yet.
+    fn pull(&self, name: &str, note: Note) -> Result<()>;
 
     /// Makes an image of a root file system, given as a tar file.
     fn import(&self, root: File, tag: &str, labels: &ImageLabels) -> Result<String>;
@@ -45,6 +46,9 @@ pub trait Store {
 
     /// Takes a name away. The layers stay.
     fn untag(&self, name: &str) -> Result<()>;
+
+    /// Removes one of our images, and all that we have built on it.
+    fn remove_with_layers_above(&self, id: &str) -> Result<()>;
 
     /// Removes our layers that no tag leads to: earlier stages, and what a failed build left.
     fn sweep_layers(&self) -> Result<()>;

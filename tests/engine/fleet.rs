@@ -1,6 +1,7 @@
 //! A folder of sessions, from their logs to the answer for all.
 
 use sandbox_bench::backend::docker::images;
+use sandbox_bench::image::{Errand, Layer, Store};
 use sandbox_bench::store::Hindrance;
 use serde_json::{Value, json};
 
@@ -27,13 +28,14 @@ fn a_folder_gets_its_answer_though_one_session_is_bad_and_one_needs_a_pull() {
         lab.write(&format!("logs/{name}.json"), &json!({"format": 1, "steps": [step]}).to_string());
     }
     lab.write("logs/notes.md", "No session.");
-    let (image, _) = registry(lab.engine().facts().image_store);
+    let (image, id) = registry(lab.engine().facts().image_store);
     lab.write("table.csv", &format!("name,image\npulled,{image}\n"));
 
     let args = ["--trace", "logs", "--sessions", "table.csv", "--pull", "--no-control"];
     let told = exits(0, &mut lab.run_command(&args)).stderr;
     let (host, _) = image.split_once('/').unwrap();
     assert_has(&told, &format!("Pulling {image} from {host}."));
+    assert_has(&told, "only when its session is drawn, which makes at least 1.");
     let run = lab.stored();
     let bad = run.sessions.iter().find_map(|session| session.not_replayed.as_ref()).unwrap();
     assert_eq!(bad.kind, Hindrance::Unfaithful);
@@ -43,7 +45,15 @@ fn a_folder_gets_its_answer_though_one_session_is_bad_and_one_needs_a_pull() {
     assert_eq!(report["not_replayed"][0]["trace"], "bad");
     assert_eq!(lab.leftovers(), "");
 
-    sandbox_bench::image::remove_pulled(&lab.engine(), &image).unwrap();
-    exits(1, &mut lab::docker(&["image", "inspect", &image]));
+    // As --allow-installs adds its packages.
+    let engine = lab.engine();
+    let pulled = run.sessions.iter().find(|it| run.session_name(it) == "pulled").unwrap();
+    let ready = pulled.setting.as_ref().unwrap().images.values().next().unwrap();
+    let tag = Layer::Installs.tag_in(&engine, &[ready.as_bytes()]);
+    let installs = engine.container(&Errand::of(ready)).unwrap().commit(&tag).unwrap();
+    sandbox_bench::image::remove_pulled(&engine, &image).unwrap();
+    for gone in [&image, &id, ready, &installs] {
+        exits(1, &mut lab::docker(&["image", "inspect", gone]));
+    }
     images::remove(&lab.engine(), &[]).unwrap();
 }

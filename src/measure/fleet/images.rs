@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::FIRST_IMAGE;
+use crate::analysis::fleet::FEWEST_TO_STOP;
 use crate::base::parallel::lock;
 use crate::base::text::count;
 use crate::image::{self, Store};
@@ -35,6 +36,43 @@ struct Pulled {
     images: usize,
     bytes: u64,
     largest: u64,
+    /// Known only for a folder of sessions.
+    wanted: Option<Wanted>,
+}
+
+/// How many images a run of many sessions may have to pull.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Wanted {
+    /// For the sessions that are drawn in any case.
+    least: usize,
+    /// If every session is drawn.
+    most: usize,
+}
+
+impl Wanted {
+    /// `absent` says which images the engine lacks. The sessions are in the order of their draw.
+    fn of(sessions: &[&FoundSession], sample: Option<usize>, absent: &[&str]) -> Self {
+        let drawn = sessions.iter().take(sample.unwrap_or(FEWEST_TO_STOP));
+        let names = drawn.filter_map(|session| session.image.as_deref()).unique();
+        Self { least: names.filter(|name| absent.contains(name)).count(), most: absent.len() }
+    }
+
+    /// What is still to come, at the mean size of those so far.
+    fn forecast(self, images: usize, bytes: u64) -> Option<String> {
+        let mean = bytes.checked_div(images as u64)?;
+        let [least, most] = [self.least, self.most].map(|all| all.saturating_sub(images));
+        let size = |more: usize| ByteSize(mean.saturating_mul(more as u64));
+        let rest = format!("the {} left would take {}", count(most, "image"), size(most));
+        match least {
+            _ if most == 0 => None,
+            0 => Some(format!("At that size {rest}, if all were drawn.")),
+            _ if least == most => Some(format!("At that size {rest}.")),
+            _ => Some(format!(
+                "At that size the next {least} will take {}, and {rest}, if all were drawn.",
+                size(least)
+            )),
+        }
+    }
 }
 
 impl Testbed {
@@ -82,7 +120,7 @@ impl Testbed {
         self.node().disks().check_reserve(reserve)?;
 
         observer.note(&format!("Pulling {name} from {}.", image::registry_of(name)));
-        store.pull(name)?;
+        store.pull(name, &|line| observer.note(line))?;
         let size = store.find(name)?.with_context(|| format!("{name} was removed meanwhile"))?.size;
         pulled.kept.push_back(name.to_owned());
         pulled.images += 1;
@@ -94,6 +132,11 @@ impl Testbed {
             ByteSize(pulled.bytes),
             count(pulled.images, "image")
         ));
+        if let Some(forecast) =
+            pulled.wanted.and_then(|it| it.forecast(pulled.images, pulled.bytes))
+        {
+            observer.note(&forecast);
+        }
         Ok(())
     }
 
@@ -148,7 +191,7 @@ pub fn announce_images(
     testbed: &Testbed,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let Some(Fleet { sessions, .. }) = &manifest.fleet else { return Ok(()) };
+    let Some(Fleet { sessions, sample, .. }) = &manifest.fleet else { return Ok(()) };
     let readable = sessions.iter().filter(|session| session.unreadable.is_none()).collect_vec();
     // If the workload's image cannot be had, no session is to blame.
     let plain = readable.iter().find(|session| session.image.is_none());
@@ -174,8 +217,18 @@ pub fn announce_images(
         None => format!("the nodes would pull {images} of the sessions, such as {example}"),
     };
     if testbed.pulls.allowed {
+        let wanted = Wanted::of(&readable, *sample, &absent);
+        lock(&testbed.pulls.record).wanted = Some(wanted);
+        let sizes = match store {
+            Some(_) => {
+                " Docker tells an image's size only as it pulls, so an estimate follows the first."
+            }
+            None => "",
+        };
         observer.note(&format!(
-            "--pull: {lack}. Each is pulled from {registries} only when its session is drawn."
+            "--pull: {lack}. Each is pulled from {registries} only when its session is drawn, which \
+             makes at least {}.{sizes}",
+            wanted.least
         ));
         return Ok(());
     }
@@ -207,4 +260,31 @@ pub fn adopt_first_image(
     let root = Folder::protocol_in(folder.path());
     start::prepare_images(&mut manifest, &run.traces, &root, testbed, observer)?;
     folder.replace_manifest(&manifest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_absent_images_of_the_first_sessions_are_sure_to_be_pulled() {
+        let session = |name: &str| FoundSession { image: Some(name.into()), ..Default::default() };
+        let sessions = ["a", "here", "a", "b", "c"].map(session);
+        let wanted = Wanted::of(&sessions.each_ref(), Some(4), &["a", "b", "c"]);
+        assert_eq!(wanted, Wanted { least: 2, most: 3 });
+    }
+
+    #[test]
+    fn the_forecast_is_of_what_is_left() {
+        let after =
+            |images: usize| Wanted { least: 3, most: 5 }.forecast(images, 100 * images as u64);
+        let expected = "At that size the next 2 will take 200 B, and the 4 images left would take \
+                        400 B, if all were drawn.";
+        assert_eq!(after(1).unwrap(), expected);
+        assert_eq!(
+            after(4).unwrap(),
+            "At that size the 1 image left would take 100 B, if all were drawn."
+        );
+        assert_eq!([after(0), after(5)], [None, None]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use bollard::errors::Error;
@@ -16,6 +16,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio_util::io::ReaderStream;
 
+use super::pull::PullProgress;
 use crate::backend::State;
 use crate::backend::docker::Docker;
 use crate::backend::docker::connection::{CONFLICT, NOT_FOUND, unless};
@@ -113,7 +114,11 @@ impl Store for Docker {
         super::inventory::sweep(self)
     }
 
-    fn pull(&self, name: &str) -> Result<()> {
+    fn remove_with_layers_above(&self, id: &str) -> Result<()> {
+        super::inventory::remove_from(self, id)
+    }
+
+    fn pull(&self, name: &str, note: Note) -> Result<()> {
         // Without a tag, the API pulls every one that there is.
         let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
         let options = CreateImageOptions {
@@ -122,7 +127,12 @@ impl Store for Docker {
             ..Default::default()
         };
         let pulled = self.client().create_image(Some(options), None, None);
-        self.call(&format!("pull {name}"), LONG_CALL, pulled.try_for_each(|_| async { Ok(()) }))
+        let mut progress = PullProgress::default();
+        let call = pulled.try_for_each(|reply| {
+            progress.hear(&reply, Instant::now()).iter().for_each(|line| note(line));
+            async { Ok(()) }
+        });
+        self.call(&format!("pull {name}"), LONG_CALL, call)
     }
 
     fn import(&self, archive: std::fs::File, tag: &str, labels: &ImageLabels) -> Result<String> {

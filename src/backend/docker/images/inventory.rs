@@ -52,6 +52,16 @@ pub(super) fn sweep(docker: &Docker) -> Result<()> {
     remove_unless(docker, |image| tags(image).next().is_some())
 }
 
+/// Removes the image with this id and those above it, as far as they are ours.
+pub(super) fn remove_from(docker: &Docker, id: &str) -> Result<()> {
+    let images = docker.images()?;
+    let parents: BTreeMap<_, _> = images.iter().map(|it| (&it.id, &it.parent_id)).collect();
+    remove_unless(docker, |image| {
+        let mut lineage = std::iter::successors(Some(&image.id), |it| parents.get(it).copied());
+        !lineage.any(|ancestor| ancestor == id)
+    })
+}
+
 fn remove_unless(docker: &Docker, keep: impl Fn(&ImageSummary) -> bool) -> Result<()> {
     let images = docker.images()?;
     for image in removable(&images, |image| keep(image) || !is_ours(docker, image)) {

@@ -4,6 +4,7 @@ mod client;
 mod errand;
 mod files;
 mod inventory;
+mod pull;
 mod push;
 
 pub use self::files::{remove_those_with_files, with_files};
