@@ -118,11 +118,6 @@ fn analyse_judged_by(run: &Run, judge: &str, mut failed_controls: Vec<Comparison
     for workload in &protocol.workloads {
         analysis.add(run, workload, &mut samples, judge);
     }
-    // Those of a folder's sessions are explained with each session's own samples.
-    let of_folder = manifest.fleet.as_ref().map(|fleet| &fleet.workload);
-    for study in run.studies.iter().filter(|study| Some(&study.workload) != of_folder) {
-        analysis.explanations.extend(explain::explain(study, &protocol.baseline, &samples));
-    }
     analysis.samples = samples;
     if let Some(control) = &protocol.control {
         disturbance::name_control(&mut analysis.comparisons, control);
@@ -134,6 +129,14 @@ fn analyse_judged_by(run: &Run, judge: &str, mut failed_controls: Vec<Comparison
     analysis.first_commands = first_command::pooled(run);
     mark_misleading_pss(&mut analysis.comparisons);
     gvisor::mark_known_causes(&mut analysis.comparisons, run);
+    // Those of a folder's sessions are explained with each session's own samples.
+    let of_folder = manifest.fleet.as_ref().map(|fleet| &fleet.workload);
+    for study in run.studies.iter().filter(|study| Some(&study.workload) != of_folder) {
+        for mut explanation in explain::explain(study, &protocol.baseline, &analysis.samples) {
+            explanation.weigh(study, &analysis.comparisons, manifest);
+            analysis.explanations.push(explanation);
+        }
+    }
     if let Some(search) = &manifest.tuning {
         // The hypotheses are about the protocol's own arms, which tuning replaces.
         analysis.tuning = Some(tuning::confirm(run, search, &analysis));

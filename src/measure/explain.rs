@@ -11,7 +11,7 @@ use super::kinds::steps::untimed;
 use super::{Observer, Testbed, fleet};
 use crate::analysis::variant_name;
 use crate::base::text::last_line;
-use crate::model::{Failure, Fault, Label, Probes, Study};
+use crate::model::{ByOperation, Conditions, Failure, Fault, Label, Probes, Study};
 use crate::protocol::{Topic, Workload};
 use crate::store::{Folder, Run};
 
@@ -101,6 +101,12 @@ pub fn explain(testbed: &Testbed, folder: &Folder, observer: &dyn Observer) -> R
     Ok(())
 }
 
+/// With what else the host did meanwhile, as a sample has it.
+fn watched_probe_times(context: &Context) -> Result<(ByOperation<f64>, Conditions), Fault> {
+    let conditions = context.node.watch_conditions(context.protocol.schedule.pause)?;
+    Ok((untimed::probe_times(context)?, conditions()))
+}
+
 struct Explainer<'a> {
     testbed: &'a Testbed,
     run: &'a Run,
@@ -176,8 +182,11 @@ impl Explainer<'_> {
         for round in 1..=PROBE_ROUNDS {
             self.observer.status(&format!("pricing each operation, round {round}/{PROBE_ROUNDS}"));
             for &arm in &order {
-                match self.in_arm(study, workload, arm, untimed::probe_times) {
-                    Ok(times) => probes.seconds.entry(arm.clone()).or_default().push(times),
+                match self.in_arm(study, workload, arm, watched_probe_times) {
+                    Ok((times, conditions)) => {
+                        probes.seconds.entry(arm.clone()).or_default().push(times);
+                        probes.host.push(conditions);
+                    }
                     Err(fault) => {
                         let failure = fault.of_arm()?;
                         self.failed("the probes", arm, &failure)?;

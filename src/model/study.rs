@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Labels, Sample};
+use super::{Conditions, Failure, Labels, Sample};
 use crate::runner::wire;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,4 +148,7 @@ pub struct Probes {
     pub seconds: BTreeMap<String, Vec<ByOperation<f64>>>,
     /// By arm: why its probes stopped.
     pub failures: BTreeMap<String, Failure>,
+    /// What else the host did, for each round of each arm. They are taken long after the samples.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host: Vec<Conditions>,
 }

@@ -162,6 +162,7 @@ pub(super) const STUDY: &[KeepRule] = &[
     ("throttled.*", Whole, "periods seconds"),
     ("probes.contents.*", Whole, "*"),
     ("probes.seconds.*", Whole, "*"),
+    ("probes.host", Whole, "load1 busy_before page_cache_bytes steal cpu_pressure memory_pressure io_pressure"),
     ("probes.failures.*", Whole, "kind"),
     ("probes.failures.*", Presence, "cause"),
 ];

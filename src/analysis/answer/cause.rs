@@ -14,7 +14,8 @@ use crate::model::Cause;
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct MainCause {
     pub cause: Origin,
-    /// Of the added time. Null where the causes add up to so much that they are only a ranking.
+    /// Of the added time. Null where the causes are only a ranking: they add up to too much, or
+    /// the host was disturbed.
     pub share: Option<f64>,
     /// How many sessions were studied.
     pub sessions: usize,
@@ -55,7 +56,9 @@ impl MainCause {
         let added: f64 = seconds.values().sum();
         let (&cause, &largest) = seconds.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
         let adds_up = -seconds[&Origin::Unexplained] <= MOST_EXCESS * added && largest <= added;
-        let share = adds_up.then_some(largest / added);
+        let mut doubts = studied.iter().flat_map(|it| it.standing.doubts());
+        let is_disturbed = doubts.any(|doubt| doubt.kind.is_disturbance());
+        let share = (adds_up && !is_disturbed).then_some(largest / added);
         (added > 0.0).then_some(Self { cause, share, sessions: studied.len() })
     }
 }

@@ -1,6 +1,7 @@
 //! What the answer decides for made-up runs.
 
 use super::*;
+use crate::analysis::Standing;
 use crate::analysis::capacity::capacity;
 use crate::analysis::capacity::tests::{NODE, watched};
 use crate::analysis::explain::{Explanation, Part};
@@ -157,7 +158,7 @@ fn a_verdict_that_the_host_takes_goes_with_its_numbers_and_the_others_stay() {
 #[test]
 fn the_main_cause_is_the_largest_part_of_all_that_was_added() {
     let run = all_works();
-    let cause_with = |files: f64, outside: f64, unexplained: f64| {
+    let cause_in = |standing: &Standing, files: f64, outside: f64, unexplained: f64| {
         let mut analysis = analyse(&run);
         let cause = Cause::FileMetadata;
         analysis.explanations.push(Explanation {
@@ -167,12 +168,17 @@ fn the_main_cause_is_the_largest_part_of_all_that_was_added() {
             added_outside_steps: Some(outside),
             unexplained: Some(unexplained),
             causes: vec![Part { cause, count: 1, seconds: Some(files), programs: Vec::new() }],
+            standing: standing.clone(),
             ..Explanation::default()
         });
         let found = Answer::of(&run, &analysis, None).sessions.unwrap().arms[0].main_cause.unwrap();
         (found.cause, found.share)
     };
+    let mut disturbed = Standing::default();
+    let cause_with = |a, b, c| cause_in(&Standing::default(), a, b, c);
     let files = Origin::Steps(Cause::FileMetadata);
+    disturbed.add(crate::analysis::DoubtKind::Steal.shown("There was steal time."));
+    assert_eq!(cause_in(&disturbed, 1.5, 0.5, 0.0), (files, None));
     assert_eq!(cause_with(1.5, 0.5, 0.0), (files, Some(0.75)));
     assert_eq!(cause_with(0.5, 1.5, 0.0), (Origin::Containers, Some(0.75)));
     assert_eq!(cause_with(0.5, 0.5, 1.0).0, Origin::Unexplained);

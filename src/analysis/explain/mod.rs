@@ -16,9 +16,11 @@ pub use throttling::ThrottledTime;
 
 use self::prices::Prices;
 use self::throttling::Throttling;
-use super::counts;
+use super::disturbance::HostLoad;
+use super::{Comparison, Standing, counts};
 use crate::base::order::median;
 use crate::model::{Cause, Labels, Metric, Sample, Study, TracedPass, TracedStep};
+use crate::store::Manifest;
 
 /// An entry of `explanations` in JSON: one arm in one variant of a workload. Times are seconds.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -49,6 +51,8 @@ pub struct Explanation {
     /// Operations that could not be counted or priced, whose time is therefore unexplained.
     pub unmeasured: Vec<String>,
     pub problems: Vec<String>,
+    /// That of the time which is split, and any doubt about the host during the probes.
+    pub standing: Standing,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,6 +70,18 @@ pub(super) fn explain(study: &Study, baseline: &str, samples: &[Sample]) -> Vec<
 }
 
 impl Explanation {
+    /// `comparisons` have their own standing by now.
+    pub(super) fn weigh(&mut self, study: &Study, comparisons: &[Comparison], manifest: &Manifest) {
+        let of_the_time = comparisons.iter().filter(|it| {
+            (&it.workload, &it.labels, &it.runtime) == (&self.workload, &self.labels, &self.runtime)
+                && it.metric == Metric::GuestTime
+        });
+        let mut doubts = of_the_time.flat_map(|it| it.standing.doubts()).cloned().collect_vec();
+        let load = HostLoad::under(&study.probes.host.iter().collect_vec(), manifest);
+        doubts.extend(load.doubts("While the causes were priced", &manifest.protocol.warnings));
+        doubts.into_iter().for_each(|doubt| self.standing.add(doubt));
+    }
+
     fn of(study: &Study, arm: &str, baseline: &str, samples: &[Sample]) -> Self {
         let mut explanation = Self {
             workload: study.workload.clone(),

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::analysis::DoubtKind;
 use crate::analysis::tests::{assert_near, fail};
 use crate::base::units::Unit;
 use crate::model::{ByOperation, Counts, Failure, FailureKind, StepResult, Throttled};
@@ -207,4 +208,23 @@ proptest! {
         assert_near(prices.get("fork").copied(), fork);
         assert_near(prices.get("inherit").copied(), inherit);
     }
+}
+
+#[test]
+fn a_host_that_was_disturbed_during_the_samples_or_the_probes_is_in_the_standing() {
+    let doubts = |in_samples, in_probes| {
+        let mut run = crate::analysis::replay::tests::run(|_, _, _, _| {});
+        run.samples.iter_mut().for_each(|sample| sample.host.steal = Some(in_samples));
+        let timed = run.samples.iter().find(|sample| !sample.reading.steps.is_empty()).unwrap();
+        let mut study = Study::asked(&timed.workload, timed.reading.labels.clone(), "runc");
+        study.arms = vec!["runc".into(), "runsc".into()];
+        let busy_before = Some(in_probes);
+        study.probes.host = vec![crate::model::Conditions { busy_before, ..Default::default() }];
+        run.studies.push(study);
+        let standing = crate::analysis::analyse(&run).explanations.remove(0).standing;
+        standing.doubts().iter().map(|doubt| doubt.kind).collect_vec()
+    };
+    assert_eq!(doubts(0.01, 0.01), []);
+    assert_eq!(doubts(0.3, 0.01), [DoubtKind::Steal]);
+    assert_eq!(doubts(0.01, 0.6), [DoubtKind::BusyHost]);
 }

@@ -28,7 +28,7 @@ pub use listing::{ListedStep, StepInArm};
 use super::counting::arms;
 use super::{Warning, WarningKind, exit_codes};
 use crate::base::units::Unit;
-use crate::model::{Label, Labels, Sample, TraceStep};
+use crate::model::{Label, Labels, Sample, Trace, TraceStep};
 use crate::protocol::{Compare, Kind, Workload};
 use crate::store::Run;
 use rounds::Rounds;
@@ -80,8 +80,16 @@ pub(super) fn analyse(
 
 /// The step of a trace that a result with this name, `TRACE#N`, replayed.
 pub(super) fn logged_step<'a>(run: &'a Run, name: &str) -> Option<&'a TraceStep> {
+    let (trace, index) = logged_place(run, name)?;
+    Some(&trace.steps[index])
+}
+
+/// The trace of such a result, and the index of its step there.
+fn logged_place<'a>(run: &'a Run, name: &str) -> Option<(&'a Trace, usize)> {
     let (trace, number) = name.rsplit_once('#')?;
-    run.traces.get(trace)?.steps.get(number.parse::<usize>().ok()?.checked_sub(1)?)
+    let trace = run.traces.get(trace)?;
+    let index = number.parse::<usize>().ok()?.checked_sub(1)?;
+    (index < trace.steps.len()).then_some((trace, index))
 }
 
 /// For a variant that sums its traces or has `concurrency`: why one was not replayed faithfully.

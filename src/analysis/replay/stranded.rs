@@ -2,6 +2,7 @@
 //!
 //! The steps that needed it then fail in every arm, so such samples give no figure at all.
 
+use super::logged_place;
 use crate::analysis::{Warning, WarningKind};
 use crate::model::{Label, Labels, Sample, StepResult, TraceStep};
 use crate::protocol::Way;
@@ -27,12 +28,10 @@ pub fn withdraw(run: &Run, labels: &Labels, samples: &mut [&mut Sample]) -> Opti
 /// `server &` does, counts only if a later step fails that did not for the agent.
 fn first_lost<'a>(run: &Run, results: &'a [StepResult]) -> Option<&'a StepResult> {
     results.iter().enumerate().find_map(|(index, result)| {
-        let (trace, number) = result.name.rsplit_once('#')?;
-        let number: usize = number.parse().ok()?;
-        let (step, later) =
-            run.traces.get(trace)?.steps.get(number.checked_sub(1)?..)?.split_first()?;
+        let (trace, place) = logged_place(run, &result.name)?;
+        let (step, later) = trace.steps[place..].split_first()?;
         let lost = if step.background {
-            later.first().is_some_and(|next| !next.stops.contains(&number))
+            later.first().is_some_and(|next| !next.stops.contains(&(place + 1)))
         } else {
             result.left_running && later.iter().zip(&results[index + 1..]).any(fails_only_here)
         };

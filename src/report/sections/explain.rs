@@ -103,6 +103,11 @@ fn steps(explanation: &Explanation) -> Option<Block> {
 
 fn doubts(explanation: &Explanation) -> Vec<String> {
     let mut doubts = explanation.problems.iter().map(|problem| sentence(problem)).collect_vec();
+    let standing = explanation.standing.doubts();
+    doubts.extend(standing.iter().map(|doubt| doubt.message.clone()));
+    if standing.iter().any(|doubt| doubt.kind.is_disturbance()) {
+        doubts.push("Use the order of the causes, and do not quote their seconds.".into());
+    }
     if let (Some(added), Some(unexplained)) = (explanation.added, explanation.unexplained)
         && added > 0.0
         && !CLOSE_ENOUGH.contains(&(unexplained / added))

@@ -44,6 +44,9 @@ pub(super) fn blocks(
     for collection in &findings.collections {
         let CollectionCost { runtime, sandboxes, modes, .. } = collection;
         blocks.push(Block::Heading(format!("{runtime}, {sandboxes} running")));
+        for doubt in collection.standing.doubts() {
+            blocks.push(Block::Warning(doubt.message.clone()));
+        }
         for mode in modes {
             blocks.extend(warnings(mode, settings, rules).into_iter().map(Block::Warning));
         }
@@ -136,6 +139,7 @@ fn pacing(paced: &Comparison, notes: &mut Notes) -> Option<String> {
         Verdict::Slower => "Pacing made it worse",
         Verdict::Comparable => "Pacing made no difference",
         Verdict::Inconclusive if paced.standing.lost().any() => "Too much failed to judge pacing",
+        Verdict::Inconclusive if paced.withheld => "The host was too disturbed to judge pacing",
         Verdict::Inconclusive => "Pacing made no clear difference",
         Verdict::TooFewSamples => "Too few windows to judge pacing",
     };

@@ -100,6 +100,15 @@ mod tests {
     }
 
     #[test]
+    fn a_disturbed_host_is_said_beside_the_ramps_and_the_windows() {
+        let mut run = density::tests::run();
+        run.samples.iter_mut().for_each(|sample| sample.host.steal = Some(0.7));
+        let text = crate::base::text::shorten(&report(&run), usize::MAX);
+        assert!(text.contains("runc: While this was measured, the host lost about 70%"), "{text}");
+        assert!(text.contains("too disturbed to judge pacing"), "{text}");
+    }
+
+    #[test]
     fn missed_calls_and_long_windows_are_warned_of() {
         let mut run = density::tests::run();
         for sample in &mut run.samples {

@@ -48,9 +48,13 @@ pub(super) fn table(findings: &Findings) -> Table {
 /// That table, followed by the ramps' stops and bursts.
 pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
     let mut stops = Vec::new();
+    let mut doubts = Vec::new();
     for ramp in &findings.ramps {
-        let Some(stop) = &ramp.stopped else { continue };
         let name = title(findings, ramp);
+        for doubt in ramp.standing.doubts() {
+            doubts.push(Block::Warning(format!("{name}: {}", doubt.message)));
+        }
+        let Some(stop) = &ramp.stopped else { continue };
         stops.push(format!("The guard stopped {name} at {}: {}.", ramp.sandboxes, stop.reason));
     }
     let method = format!(
@@ -60,6 +64,7 @@ pub(super) fn summary(findings: &Findings, rules: &Statistics) -> Vec<Block> {
         words::confidence(rules)
     );
     let mut blocks = vec![Block::Table(table(findings))];
+    blocks.extend(doubts);
     blocks.extend(Block::list(stops));
     blocks.push(Block::Paragraph(method));
     blocks.extend(bursts(findings));
