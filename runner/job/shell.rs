@@ -149,11 +149,14 @@ pub fn locate(name: &str) -> Option<PathBuf> {
 pub fn name(wanted: Option<&str>) -> Option<String> {
     let program = program(wanted)?;
     let asked = Command::new(&program).args(["-c", "[ -n \"$BASH_VERSINFO\" ]"]).output();
-    if asked.is_ok_and(|asked| asked.status.success()) {
+    let answer = asked.ok().and_then(|asked| asked.status.code());
+    if answer == Some(0) {
         return Some("bash".into());
     }
     let file = program.canonicalize().ok()?;
-    let name = file.file_name().and_then(OsStr::to_str).filter(|name| *name != "bash");
+    let name = file.file_name().and_then(OsStr::to_str);
+    // Only a shell that ran can deny being bash. One that cannot start fails its steps, and says why.
+    let name = name.filter(|name| *name != "bash" || answer != Some(1));
     Some(name.unwrap_or("sh").to_owned())
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::replay::{missing_bash, stand_in_shell};
+use super::replay::StandIn;
 use super::{Comparison, DoubtKind, Warning, WarningKind, sandbox_files, settings};
 use crate::base::units::Quantity;
 use crate::model::{ArmFacts, Reading, Sample};
@@ -123,14 +123,13 @@ fn shells<'a>(arm: &str, samples: &[&'a Sample]) -> BTreeSet<&'a String> {
 
 /// This holds for summed and concurrent replays too, whose fidelity nothing else judges.
 fn mark_shell_of_replay(comparison: &mut Comparison, samples: &[&Sample]) {
-    let Some(shell) = samples.iter().find_map(|sample| stand_in_shell(sample)) else { return };
+    let pair = [&comparison.runtime, &comparison.baseline];
+    let mut own = samples.iter().filter(|sample| pair.contains(&&sample.arm));
+    let Some(stand_in) = own.find_map(|sample| StandIn::of(sample, samples)) else { return };
     if !samples.iter().any(|sample| sample.reading.notes.contains_key(Reading::NEEDED_SHELL)) {
-        comparison.warnings.push(WarningKind::PartialReplay.says(format!(
-            "The image has no bash, so {shell} ran the commands. Any that were written for bash \
-             may have done other work."
-        )));
+        comparison.warnings.push(stand_in.may_matter());
     } else if !comparison.standing.has(DoubtKind::Unfaithful) {
-        comparison.doubt(DoubtKind::Unfaithful.withholds(missing_bash(shell).message));
+        comparison.doubt(DoubtKind::Unfaithful.withholds(stand_in.is_unfaithful().message));
     }
 }
 
@@ -197,6 +196,20 @@ mod tests {
 
             let comparison = host_time(&replayed(compare, ["bash"; 2], true));
             assert_eq!((comparison.verdict, comparison.warnings.len()), (Verdict::Slower, 0));
+        }
+    }
+
+    #[test]
+    fn an_image_whose_bash_ran_in_one_arm_is_not_said_to_have_none() {
+        for (shells, blamed) in [(["bash", "dash"], "runsc"), (["dash", "bash"], "runc")] {
+            for needs_bash in [false, true] {
+                let said = messages(&host_time(&replayed(Compare::Each, shells, needs_bash)));
+                assert!(
+                    said.contains(&format!("{blamed} could not start the image's bash")),
+                    "{said}"
+                );
+                assert!(!said.contains("has no bash"), "{said}");
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The runner as a plain process, in a temporary folder. `tests/engine` has it in sandboxes.
 
 use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 use std::time::Duration;
 
@@ -61,6 +62,30 @@ fn commands(texts: &[&str]) -> Vec<Action> {
 
 fn carry_all(job: &mut Job) {
     (job.carry_folder, job.carry_variables) = (true, true);
+}
+
+#[test]
+fn a_bash_that_cannot_start_is_not_taken_for_another_shell() {
+    for (script, mode, expected) in [
+        ("exit 1", 0o755, "sh"),
+        ("exit 1", 0o644, "bash"),
+        ("exit 127", 0o755, "bash"),
+        ("kill -9 $$", 0o755, "bash"),
+    ] {
+        // The runner looks in /bin first, so this bash is asked for by another name.
+        let folder = tempfile::tempdir().unwrap();
+        let bash = folder.path().join("bash");
+        fs::write(&bash, format!("#!/bin/sh\n{script}\n")).unwrap();
+        fs::set_permissions(&bash, PermissionsExt::from_mode(mode)).unwrap();
+        symlink(&bash, folder.path().join("own-shell")).unwrap();
+        let mut runner = Command::new(concat!(env!("OUT_DIR"), "/runner"));
+        let printed = runner.args(["owner", "own-shell"]).env("PATH", folder.path()).output();
+        let printed = String::from_utf8(printed.unwrap().stdout).unwrap();
+        let Some(Event::Owner(owner)) = printed.lines().find_map(wire::decode) else {
+            panic!("{printed}");
+        };
+        assert_eq!(owner.shell.as_deref(), Some(expected), "{script} {mode:o}");
+    }
 }
 
 #[test]

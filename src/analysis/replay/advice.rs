@@ -18,8 +18,8 @@ const NO_ROOT: &str = "The namespace's `restricted` Pod Security level allows no
 
 /// `None` for a replay that did all the work, as far as can be seen.
 pub(super) fn warning(fidelity: &Fidelity, rounds: &Rounds) -> Option<Warning> {
-    if let Some(shell) = &fidelity.wrong_shell {
-        return Some(missing_bash(shell));
+    if let Some(stand_in) = rounds.stand_in_for_bash() {
+        return Some(stand_in.is_unfaithful());
     }
     let mut fixes = fixes(fidelity, rounds);
     if fidelity.trusted {
@@ -134,14 +134,6 @@ fn lost_install(fidelity: &Fidelity, rounds: &Rounds) -> Option<String> {
              replay it offline."
         )
     })
-}
-
-/// Exit codes cannot show this: to dash, `make &>log` starts a job in the background and succeeds.
-pub fn missing_bash(shell: &str) -> Warning {
-    WarningKind::Fidelity.says(format!(
-        "This replay is not faithful, so no verdict is given: its commands were written for bash, \
-         and the image has no bash, so {shell} ran them. Use an image that has bash."
-    ))
 }
 
 impl Mismatch {

@@ -14,7 +14,7 @@ use super::rounds::Rounds;
 use super::weight::weights;
 use crate::analysis::output;
 use crate::analysis::same_work::is_costly;
-use crate::model::{Lack, Reading, Sample};
+use crate::model::Lack;
 use crate::transcript::masked;
 
 /// Fewer failures of programs that do work may be a user's own tries.
@@ -75,10 +75,8 @@ impl Fidelity {
 
     pub(super) fn of(rounds: &Rounds) -> Self {
         let required = rounds.run.manifest.protocol.warnings.fidelity;
-        let wrong_shell = (rounds.of(rounds.baseline()))
-            .filter(|sample| sample.reading.notes.contains_key(Reading::NEEDED_SHELL))
-            .find_map(stand_in_shell);
-        let mut fidelity = Self { wrong_shell: wrong_shell.map(str::to_owned), ..Self::default() };
+        let wrong_shell = rounds.stand_in_for_bash().map(|stand_in| stand_in.shell.to_owned());
+        let mut fidelity = Self { wrong_shell, ..Self::default() };
 
         let steps = (0..rounds.trace.steps.len()).filter_map(|index| best(rounds, index));
         let steps = steps.collect_vec();
@@ -96,7 +94,7 @@ impl Fidelity {
 
         let enough = |good: usize, all: usize| all == 0 || good as f64 / all as f64 >= required;
         let Self { commands, checked, matched, edits, failed_edits, .. } = fidelity;
-        fidelity.trusted = wrong_shell.is_none()
+        fidelity.trusted = fidelity.wrong_shell.is_none()
             && !fidelity.nearly_all_failed
             && fidelity.work_done.is_none_or(|share| share >= required)
             && enough(matched, checked)
@@ -179,9 +177,4 @@ fn nearly_all_failed(steps: &[Replayed], share: f64) -> bool {
         // A protocol that asks for no fidelity still does not call one failure "nearly all".
         failed >= fewest && share > 0.0 && failed as f64 >= share.max(0.5) * steps.len() as f64
     })
-}
-
-/// The shell that ran this sample's steps, if that is known and was not bash.
-pub fn stand_in_shell(sample: &Sample) -> Option<&str> {
-    sample.reading.notes.get(Reading::SHELL).map(String::as_str).filter(|shell| *shell != "bash")
 }

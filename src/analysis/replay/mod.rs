@@ -8,6 +8,7 @@ mod fidelity;
 mod listing;
 mod outcome;
 mod rounds;
+mod stand_in;
 mod stranded;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,13 +18,12 @@ mod work_tests;
 
 use serde::Serialize;
 
-pub(super) use advice::missing_bash;
 pub(super) use agreement::is_the_baselines;
 pub use agreement::{Agreement, Flaky, Incompatible};
 pub use cost::{Cost, Loss, Memory, START_UP_SHARE};
-pub(super) use fidelity::stand_in_shell;
 pub use fidelity::{Fidelity, Mismatch};
 pub use listing::{ListedStep, StepInArm};
+pub(super) use stand_in::StandIn;
 
 use super::counting::arms;
 use super::{Warning, WarningKind, exit_codes};

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::ShownStep;
+use super::{ShownStep, StandIn};
 use crate::analysis::counts;
 use crate::analysis::same_work::StepRounds;
 use crate::base::order::median;
-use crate::model::{Sample, StepResult, Trace};
+use crate::model::{Reading, Sample, StepResult, Trace};
 use crate::store::Run;
 
 const COMMAND_WIDTH: usize = 48;
@@ -56,6 +56,13 @@ impl<'a> Rounds<'a> {
 
     pub fn of(&self, arm: &str) -> impl Iterator<Item = &'a Sample> {
         self.samples.iter().copied().filter(move |sample| sample.arm == arm)
+    }
+
+    /// The shell that ran a trace for bash under the baseline, if that was another.
+    pub fn stand_in_for_bash(&self) -> Option<StandIn<'a>> {
+        let needs_bash = |it: &&Sample| it.reading.notes.contains_key(Reading::NEEDED_SHELL);
+        let mut own = self.of(self.baseline()).filter(needs_bash);
+        own.find_map(|sample| StandIn::of(sample, &self.samples))
     }
 
     pub fn results(&self, arm: &str, index: usize) -> impl Iterator<Item = &'a StepResult> {

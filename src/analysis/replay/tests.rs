@@ -275,7 +275,7 @@ fn a_result_finds_its_step_only_by_a_name_that_has_one() {
     let trace = run.traces.values().next().unwrap().clone();
     let last = trace.steps.len();
     run.traces.insert("a#b".into(), trace);
-    let index = |name: &str| logged_place(&run, name).map(|(_, index)| index);
+    let index = |name: &str| super::logged_place(&run, name).map(|(_, index)| index);
     assert_eq!([index("a#b#1"), index(&format!("a#b#{last}"))], [Some(0), Some(last - 1)]);
     for name in ["a#b", "a#b#0", &format!("a#b#{}", last + 1), "other#1", "build"] {
         assert_eq!(index(name), None, "{name}");
