@@ -38,7 +38,7 @@ fn draw_beside_names(canvas: &mut Canvas, panels: &[Panel]) {
         let left = canvas.left + for_names + width * place as f64;
         canvas.text("title", Anchor::Start, (left, title_y), &fit(title, width - 2.0 * GAP));
         let for_words = rows.iter().map(|row| text_width(&row.words)).fold(0.0, f64::max);
-        let right = left + width - for_words.min(width * 0.6) - 2.0 * GAP;
+        let right = left + width - for_words.min(width * 0.6) - 3.0 * GAP;
         let highs = rows.iter().filter_map(|row| row.interval).map(|[_, _, high]| high);
         let scale = Scale::linear(Unit::Unknown, highs, [left, right]);
         for (row, y) in rows.iter().zip(&heights) {

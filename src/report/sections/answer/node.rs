@@ -9,6 +9,16 @@ use crate::base::units::{Quantity, Unit};
 use crate::report::words;
 
 pub(super) fn sentences(answer: &Answer) -> Option<String> {
+    let text = counts_and_costs(answer)?;
+    let has_count = answer.node.as_ref()?.arms.iter().any(|arm| arm.sessions_per_node.is_some());
+    let has_interval = answer.contrasts().any(|contrast| contrast.numbers.interval().is_some());
+    Some(match has_count && !has_interval {
+        true => text + " From so few samples, that is rough.",
+        false => text,
+    })
+}
+
+fn counts_and_costs(answer: &Answer) -> Option<String> {
     let node = answer.node.as_ref()?;
     if answer.sessions.as_ref().is_some_and(|sessions| sessions.replayed == 0) {
         return None;
