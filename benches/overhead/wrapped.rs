@@ -25,11 +25,11 @@ const WITH_HYPERFINE: &str = "shape = 'wrap'\nprefix = ['env']\n\
 pub fn workloads(root: &Path) -> Result<String> {
     fs_err::write(root.join("hyperfine.toml"), WITH_HYPERFINE)?;
     let file = SandboxFile::built_in("bubblewrap")?;
-    let values = Values::default().with("tools", TOOLS).with("workspace", WORKDIR);
+    let values = Values::default().with("tools", format!("{TOOLS}/bin")).with("workspace", WORKDIR);
     let prefix = values.expand(&file.wrap().context("no wrap")?.prefix).join(" ");
     let loader = format!("{TOOLS}/.bwrap/loader --library-path {TOOLS}/.bwrap");
     let hyperfine = format!(
-        "{TOOLS}/hyperfine --shell none --style none --runs {COMMANDS} --command-name it \
+        "{TOOLS}/bin/hyperfine --shell none --style none --runs {COMMANDS} --command-name it \
          --export-csv times \"{loader} {prefix} /bin/bash -c -- true\" 2>/dev/null; cat times"
     );
     Ok(steps_workload("wrapped", "true", COMMANDS) + &steps_workload("hyperfine", &hyperfine, 1))

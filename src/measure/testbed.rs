@@ -117,6 +117,7 @@ impl Testbed {
         for arm in arms.iter().filter(|arm| arm.wrap().is_some()) {
             testbed.probe_wrap(arm, protocol, run, observer)?;
         }
+        testbed.drop_spare_floors(protocol);
         testbed.arms.sort_by_key(|facts| arms.iter().position(|arm| arm.name == facts.name));
         abilities::rule_out(&mut testbed, protocol);
 
@@ -177,6 +178,15 @@ impl Testbed {
             Err(obstacle) => self.refuse(arm, obstacle),
         }
         Ok(())
+    }
+
+    /// A floor that was added for wraps of which none can be measured would only cost time.
+    fn drop_spare_floors(&mut self, protocol: &Protocol) {
+        let floors = self.arms.iter().filter_map(|arm| arm.proof.as_ref()?.floor.clone());
+        let floors = floors.collect_vec();
+        let is_spare = |name: &String| protocol.is_added_floor(name) && !floors.contains(name);
+        self.arms.retain(|arm| !is_spare(&arm.name));
+        self.rigs.retain(|name, _| !is_spare(name));
     }
 
     fn refuse(&mut self, arm: &Arm, Obstacle { reason, fix }: Obstacle) {

@@ -152,15 +152,16 @@ struct Witness<'a> {
 impl Witness<'_> {
     fn go_through_checks(&self) -> Result<Witnessed, Stop> {
         let floor = self.examination.floor;
-        let on_host = open_folder().map_err(|error| Stop::Fault(error.into()))?;
-        let hosts_path = on_host.path().to_string_lossy();
-        let outside = if floor.is_some() { OUTSIDE } else { &hosts_path };
+        let on_host = floor.is_none().then(open_folder).transpose();
+        let on_host = on_host.map_err(|error| Stop::Fault(error.into()))?;
+        let outside = on_host.as_ref().map_or(OUTSIDE.into(), |it| it.path().to_string_lossy());
         let name = format!(".bench-witness-{}", self.sandbox.id());
-        let look = |how, then| self.look(how, &["look", outside, &name, then]);
+        let look = |how, then| self.look(how, &["look", &outside, &name, then]);
 
         let first = look("launch", "keep")?;
         checks::testimony(&first, WORKSPACE)?;
-        let was_written_to = on_host.path().read_dir().is_ok_and(|mut it| it.next().is_some());
+        let was_written_to =
+            on_host.iter().flat_map(|it| it.path().read_dir()).flatten().count() > 0;
         // A session may share a folder with the host, where nothing of ours must stay.
         let second = look("launch", if floor.is_some() { "keep" } else { "remove" })?;
         checks::lasting_files(&first, &second)?;

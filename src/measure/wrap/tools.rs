@@ -10,6 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use lddtree::DependencyAnalyzer;
 
 use super::WrapProber;
 use crate::backend::{Sandbox, SandboxSpec};
@@ -112,7 +113,7 @@ impl Kit {
             Ok(())
         };
         let mut words = values().expand(&wrap.prefix);
-        let mut paths: Vec<String> = Vec::new();
+        let mut paths = Vec::new();
         for tool in &file.common.tools {
             let Some(path) = origin.locate(tool)? else {
                 return Ok(Err(missing(tool, "tools", file, origin)));
@@ -120,15 +121,19 @@ impl Kit {
             paths.push(path);
         }
         for companion in &wrap.companions {
-            let wanted = origin.beside(paths.first().map_or("/", String::as_str), companion)?;
-            let Some(path) = origin.locate(&wanted)? else {
-                return Ok(Err(missing(&wanted, "companions", file, origin)));
+            let found = paths.first().map(|tool| origin.locate_companion(tool, companion));
+            let Some(path) = found.transpose()?.flatten() else {
+                return Ok(Err(missing(companion, "companions", file, origin)));
             };
-            paths.push(path);
+            let place = match companion.strip_prefix("../") {
+                Some(path) => format!("{TOOLS}/{path}"),
+                None => format!("{}/{companion}", tools_folder()),
+            };
+            add(&path, &place)?;
         }
         for path in paths {
             let name = path.rsplit('/').next().unwrap_or_default();
-            let place = format!("{TOOLS}/{name}");
+            let place = format!("{}/{name}", tools_folder());
             add(&path, &place)?;
 
             // The image may have other libraries or none, so the tool is started by its own loader.
@@ -164,10 +169,15 @@ fn prepare_image(prober: &WrapProber, name: &str) -> Result<String> {
     backend.prepare_image(name, &image, Path::new(""), &|line| prober.observer.note(line))
 }
 
+/// What `{tools}` stands for. As in a package, there is room above it.
+fn tools_folder() -> String {
+    format!("{TOOLS}/bin")
+}
+
 /// The runner fills in all but the first.
 fn values() -> Values {
     Values::default()
-        .with("tools", TOOLS)
+        .with("tools", tools_folder())
         .with("workspace", wire::WORKSPACE_MARK)
         .with("state", wire::STATE_MARK)
         .with("rules", wire::RULES_MARK)
@@ -219,15 +229,31 @@ impl Origin<'_> {
         Ok(found.map(|path| String::from_utf8_lossy(&path).trim_end().to_owned()))
     }
 
-    /// A tool on `PATH` is often a link into its package.
-    fn beside(&self, tool: &str, companion: &str) -> Result<String, Fault> {
+    fn locate_companion(&self, tool: &str, companion: &str) -> Result<Option<String>, Fault> {
+        // A tool on `PATH` is often a link into its package.
         let real = self.ask(&["readlink", "-f", tool])?.unwrap_or_default();
         let path = Path::new(String::from_utf8_lossy(&real).trim_end()).with_file_name(companion);
-        Ok(path.to_string_lossy().into_owned())
+        let path = path.to_string_lossy();
+        Ok(self.is_public(&path)?.then(|| path.into_owned()))
     }
 
-    /// `ldd` fails on a script and on a static program, which need none.
+    /// Whether anyone may read this file. A stranger's wrap must not get the host's secrets.
+    fn is_public(&self, path: &str) -> Result<bool, Fault> {
+        if !path.starts_with('/') {
+            return Ok(false);
+        }
+        let find = ["find", "-L", path, "-maxdepth", "0", "-type", "f", "-perm", "-004"];
+        Ok(self.ask(&find)?.is_some_and(|found| !found.is_empty()))
+    }
+
+    /// A script and a static program need none. On the host the file is only read, since `ldd` can
+    /// be made to run its code.
     fn libraries(&self, path: &str) -> Result<Libraries, Fault> {
+        if let Self::Host = self {
+            let mut libraries = Libraries::of_file(Path::new(path)).unwrap_or_default();
+            libraries.loader.take_if(|loader| !self.is_public(loader).unwrap_or_default());
+            return Ok(libraries);
+        }
         let listed = self.ask(&["ldd", path])?.unwrap_or_default();
         Ok(Libraries::read(&String::from_utf8_lossy(&listed)))
     }
@@ -251,6 +277,19 @@ impl Origin<'_> {
 }
 
 impl Libraries {
+    fn of_file(program: &Path) -> Option<Self> {
+        let tree = DependencyAnalyzer::default().analyze(program.canonicalize().ok()?).ok()?;
+        let loader = Path::new(tree.interpreter.as_ref()?).canonicalize().ok();
+        let mut shared = Vec::new();
+        for (name, library) in tree.libraries {
+            if library.found() && library.realpath != loader && !name.contains('/') {
+                shared.push((name, library.path.to_string_lossy().into_owned()));
+            }
+        }
+        shared.sort();
+        Some(Self { loader: tree.interpreter, shared })
+    }
+
     /// From the output of glibc's `ldd`, or of musl's.
     fn read(listed: &str) -> Self {
         let mut libraries = Self::default();

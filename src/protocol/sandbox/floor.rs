@@ -18,11 +18,16 @@ impl Protocol {
         candidates.find(|arm| self.container_of(&arm.name) == settings)
     }
 
-    /// Whether this arm is a wrap, or exists only to be some wrap's floor.
+    /// Whether this arm is a wrap, or was added for one.
     pub fn is_for_wraps(&self, name: &str) -> bool {
+        self.arm(name).is_some_and(|arm| arm.wrap().is_some()) || self.is_added_floor(name)
+    }
+
+    /// Whether this arm exists only to be some wrap's floor.
+    pub fn is_added_floor(&self, name: &str) -> bool {
         self.arms.iter().filter(|arm| arm.wrap().is_some()).any(|wrap| {
             let floor = self.floor_of(wrap).filter(|floor| floor.name == name);
-            wrap.name == name || (floor.is_some() && floor != self.outer_of(wrap))
+            floor.is_some() && floor != self.outer_of(wrap)
         })
     }
 

@@ -21,7 +21,7 @@ pub struct Wrap {
     /// An image from which its tools are taken, in place of the host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools_from: Option<String>,
-    /// Further tools, by their paths from the folder in which the first one really is.
+    /// Files that the first tool finds by their paths from its own folder, which they keep.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub companions: Vec<String>,
     /// The words that deny one path. For each, they go where the prefix has `{rules}`.
@@ -43,6 +43,14 @@ impl Wrap {
         check_env(check, &self.env, EVERYWHERE);
         self.check_rules(check);
         check.list("companions", self.companions.iter(), 0..=MAX_COMPANIONS);
+        for (index, path) in self.companions.iter().enumerate().take(MAX_COMPANIONS) {
+            let mut parts = path.strip_prefix("../").unwrap_or(path).split('/');
+            check.require(
+                parts.all(|part| !part.is_empty() && !part.starts_with('.')),
+                &format!("companions/{index}"),
+                "must be a file in the first tool's package, such as \"../libexec/helper\"",
+            );
+        }
         if let Some(image) = &self.tools_from {
             let is_plain =
                 |letter: char| letter.is_ascii_alphanumeric() || "._-/:@".contains(letter);
