@@ -46,6 +46,33 @@ pub fn analyse_against(run: &mut Run, baseline: &str) -> Result<Analysis, String
     Ok(analysis)
 }
 
+impl Analysis {
+    /// Each wrap against its floor, which has the same sandbox and no prefix: the wrap's own cost.
+    pub fn against_floors(&self, run: &Run) -> Vec<Comparison> {
+        let arms =
+            run.manifest.arms.iter().filter(|arm| !run.manifest.protocol.is_control(&arm.name));
+        let wraps = arms.filter_map(|arm| Some((arm.proof.as_ref()?.floor.as_ref()?, &arm.name)));
+        let wraps = wraps.collect_vec();
+        let mut comparisons = Vec::new();
+        for floor in wraps.iter().map(|(floor, _)| *floor).unique() {
+            let against_it = match *floor == run.manifest.protocol.baseline {
+                true => Ok(all_comparisons(self)),
+                false => analyse_against(&mut run.clone(), floor).map(|it| all_comparisons(&it)),
+            };
+            // A wrap is never measured without its floor.
+            let against_it = against_it.unwrap_or_default().into_iter();
+            comparisons.extend(against_it.filter(|it| wraps.contains(&(floor, &it.runtime))));
+        }
+        comparisons
+    }
+}
+
+/// The totals over a folder of sessions are kept apart from the others.
+fn all_comparisons(analysis: &Analysis) -> Vec<Comparison> {
+    let of_folder = analysis.fleet.iter().flat_map(|fleet| &fleet.arms);
+    of_folder.flat_map(|arm| &arm.comparisons).chain(&analysis.comparisons).cloned().collect()
+}
+
 fn check(run: &Run, name: &str) -> Result<(), String> {
     let protocol = &run.manifest.protocol;
     let arms = run.manifest.arms.iter().map(|arm| arm.name.as_str());

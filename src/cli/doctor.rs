@@ -62,14 +62,17 @@ pub fn run(args: Args) -> Result<()> {
     let testbed = args.engine.probe(&subject, args.privileges, &state, &Display::new())?;
 
     let not_measured = testbed.not_measured.iter().map(|not| Block::Paragraph(not.to_string()));
-    let sections = [
+    let mut sections = vec![
         Section::main("Host", Block::list(host(&testbed))),
         Section::main("Runtimes", runtimes(&testbed).block()),
+    ];
+    sections.extend(crate::report::sections::proof_sections(&protocol, &testbed.arms));
+    sections.extend([
         Section::main("Sandboxes that --runtimes can add", sandbox::installed()?.block()),
         Section::main("Pods", pods::table(&testbed.arms, &protocol)),
         Section::main("Not measured", not_measured),
         Section::main("Warnings", warnings(&testbed, &protocol)?),
-    ];
+    ]);
     output::result(terminal::render(&Document::new("What can be measured here", sections)), None)?;
 
     ensure!(!testbed.arms.is_empty(), "no runtime can be measured");

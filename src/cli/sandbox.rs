@@ -121,10 +121,7 @@ fn check(args: &CheckArgs) -> Result<()> {
     if let Err(reason) = testbed.rig(name, &protocol).cpu.read() {
         warnings.push(format!("cpu_time is not measured: {reason}"));
     }
-    let passed = facts.proof.iter().flat_map(|proof| &proof.passed);
-    let passed = passed.map(|check| check.name()).join(", ");
-    let passed = Block::Paragraph(format!("It passed the conformance checks: {passed}."));
-    let mut sections = vec![Section::main("", [passed])];
+    let mut sections = crate::report::sections::proof_sections(&protocol, &testbed.arms);
     sections.extend([
         Section::main("Not measured", lost.map(|lost| Block::Paragraph(lost.to_string()))),
         Section::main("Warnings", warnings.into_iter().map(Block::Warning)),

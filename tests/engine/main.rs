@@ -26,3 +26,4 @@ mod support;
 mod survival;
 mod tune;
 mod work_done;
+mod wraps;

@@ -9,6 +9,7 @@ mod differing_steps;
 mod explain;
 mod first_command;
 mod fleet;
+mod growth;
 mod hypotheses;
 mod looks;
 mod losses;
@@ -17,6 +18,7 @@ mod method;
 mod networks;
 pub(crate) mod plots;
 mod replay;
+mod sandboxes;
 mod setting;
 mod standing;
 mod steps;
@@ -25,6 +27,7 @@ mod tuning;
 mod workloads;
 
 pub use comparisons::{Notes, comparison_blocks};
+pub use sandboxes::proof_sections;
 pub use tuning::{headline as tuning_headline, summary as tuning_summary};
 
 use super::{Block, Rank, Section};
@@ -61,6 +64,8 @@ fn with_steps(run: &Run, analysis: &Analysis, steps: Option<Section>) -> Vec<Sec
         Section::main("Failures", losses::failures(run, analysis, true)),
         Section::main("Not measured", losses::not_measured(run, analysis)),
     ]);
+    sections.extend(growth::sections(run, analysis));
+    sections.extend(sandboxes::sections(run, analysis));
     let summary = summary::by_runtime(run, analysis).into_iter();
     let summary = Section::main("Summary", summary.chain(plots::overview(run, analysis)));
     // Beside the user's own sessions, the general workloads are detail.
@@ -91,6 +96,8 @@ pub fn for_terminal(run: &Run, analysis: &Analysis) -> Vec<Section> {
     let mut sections = own_work(run, analysis, Rank::Main);
     sections.push(differing_steps::what_breaks(run, analysis));
     sections.push(Section::main("Results", summary::by_workload(run, analysis)));
+    sections.extend(growth::sections(run, analysis));
+    sections.extend(sandboxes::sections(run, analysis));
     sections.extend(first_command::section(run, analysis));
     sections.push(Section::main("Pod overhead", cluster::overhead(run, analysis)));
     sections.extend(compat::sections(run, analysis, false));

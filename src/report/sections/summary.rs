@@ -61,7 +61,9 @@ pub(super) fn by_runtime(run: &Run, analysis: &Analysis) -> Vec<Block> {
     }
     let mut notes = Notes::default();
     for arm in manifest.arms.iter().sorted_by_key(|arm| arm.name != protocol.baseline) {
-        let mut row = vec![arm.name.clone(), setting::isolation(protocol, arm)];
+        let wrap = super::sandboxes::wrap_in_words(arm);
+        let isolation = wrap.unwrap_or_else(|| setting::isolation(protocol, arm));
+        let mut row = vec![arm.name.clone(), isolation];
         for Group { subject, series } in &groups {
             let is_left_out = manifest.leaves_out(&arm.name, &subject.workload);
             row.push(match analysis.comparisons_of(subject).find(|c| c.runtime == arm.name) {

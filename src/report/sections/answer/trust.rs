@@ -6,6 +6,7 @@ use super::{MOST_ARMS_IN_WORDS, node};
 use crate::analysis::Analysis;
 use crate::analysis::answer::{Answer, Certainty, NextStep};
 use crate::base::text::count;
+use crate::model::Proof;
 use crate::report::sections::networks;
 use crate::report::{Block, words};
 use crate::store::Run;
@@ -15,12 +16,21 @@ pub(super) fn items(run: &Run, analysis: &Analysis, answer: &Answer) -> Vec<Stri
     items.extend(
         answer.next_step.as_ref().map(|step| format!("To improve it: {}", advice(run, step))),
     );
+    items.extend(wraps_without_isolation(run));
     let is_only_checks =
         answer.sessions.is_none() && answer.results.is_empty() && analysis.density.is_empty();
     if !is_only_checks {
         items.extend(general_checks(answer));
     }
     items
+}
+
+/// Such a wrap is cheap, and nobody should choose it for that.
+fn wraps_without_isolation(run: &Run) -> Option<String> {
+    let arms = run.manifest.arms.iter();
+    let empty = arms.filter(|arm| arm.proof.as_ref().is_some_and(Proof::isolates_nothing));
+    let names = words::some_of(empty.map(|arm| arm.name.clone()).collect(), MOST_ARMS_IN_WORDS);
+    (!names.is_empty()).then(|| format!("The probe found no isolation at all from {names}."))
 }
 
 fn how_sure(answer: &Answer) -> Option<String> {
