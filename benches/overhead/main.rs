@@ -56,7 +56,7 @@ fn main() -> Result<()> {
     interrupt::catch()?;
     let shipped = Source::shipped("default")?;
     let source = Source::open(&write_protocol(&shipped)?)?;
-    if rows.contains(&Row::Startup) || rows.contains(&Row::Steps) {
+    if [Row::Startup, Row::Steps, Row::Session].iter().any(|row| rows.contains(row)) {
         let state = State::open()?;
         let _lock = state.lock("the overhead benchmark")?;
         let protocol = &source.protocol;

@@ -21,8 +21,8 @@ use crate::protocol::{
 };
 use crate::runner;
 
-pub(super) const NO_SHARED_VOLUME: &str =
-    "a container for each command needs a volume that outlives a pod, and bench makes none";
+pub(super) const NO_SHARED_VOLUME: &str = "a container for each command needs a volume that outlives its sandbox, and there is none on \
+     a cluster, or for a session's file without `mount`";
 
 const MOMENT: Duration = Duration::from_millis(10);
 

@@ -1,5 +1,10 @@
 //! `bench sandbox`, and sandboxes' files in other commands, as far as they need no engine.
 
+use std::process::Command;
+
+use sandbox_bench::protocol::sandbox::SandboxFile;
+use sandbox_bench::store::Run;
+
 use crate::support::{Ran, assert_has, bench, exits, fixture};
 
 fn run(status: i32, line: &str) -> Ran {
@@ -51,4 +56,27 @@ fn only_a_file_that_is_not_built_in_is_shown_and_needs_the_flag() {
 fn the_manuals_file_is_the_one_that_is_tested() {
     let file = std::fs::read_to_string(fixture("sandbox/lxc.toml")).unwrap();
     assert_has(include_str!("../../docs/setup.md"), &format!("```toml\n{file}```"));
+}
+
+#[test]
+fn the_frozen_run_has_its_files_whole_and_a_changed_one_shows_in_a_comparison() {
+    let frozen = fixture("run/format-3-sandboxes");
+    let stored = Run::open(&frozen).unwrap();
+    let protocol = &stored.manifest.protocol;
+    assert!(stored.is_finished() && protocol.arm("bubblewrap").unwrap().wrap().is_some());
+    let file = SandboxFile::named("lxc.toml", &frozen.join("protocol")).unwrap();
+    assert_eq!(protocol.arm("lxc").unwrap().sandbox.as_ref(), Some(&file));
+
+    let folder = tempfile::tempdir().unwrap();
+    exits(0, Command::new("cp").arg("-r").arg(&frozen).arg(folder.path().join("run")));
+    exits(0, &mut bench(folder.path(), &["export", "run", "-o", "public", "--redact"]));
+    let public = std::fs::read_to_string(folder.path().join("public/manifest.json")).unwrap();
+    assert!(public.contains(&file.sha256) && !public.contains("--lxcpath"));
+    exits(0, &mut bench(folder.path(), &["report", "markdown", "public"]));
+
+    let manifest = folder.path().join("run/manifest.json");
+    let text = std::fs::read_to_string(&manifest).unwrap();
+    std::fs::write(manifest, text.replace("--clear-env", "--keep-env")).unwrap();
+    let compared = exits(0, bench(folder.path(), &["compare"]).arg(&frozen).arg("run")).stdout;
+    assert_has(&compared, "protocol.arms.lxc.sandbox.exec");
 }

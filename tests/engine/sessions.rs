@@ -2,10 +2,16 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytesize::ByteSize;
+use sandbox_bench::backend::docker::DockerSession;
+use sandbox_bench::backend::{self, Backend};
+use sandbox_bench::measure::kinds::loaded::verify::{Case, CaseOutcome, FootprintCheck, REPEATS};
 use sandbox_bench::model::{ProgramRole, Sample};
 use sandbox_bench::protocol::sandbox::built_in_text;
+use sandbox_bench::protocol::{Fill, Protocol};
 use sandbox_bench::store::Run;
 
 use crate::lab::{Lab, startup};
@@ -82,6 +88,16 @@ fn leftovers(lab: &Lab) -> String {
         + &lab.leftovers()
 }
 
+/// A killed sandbox's first process stays until the host's init has reaped the others.
+#[track_caller]
+fn assert_nothing_is_left(lab: &Lab) {
+    let start = Instant::now();
+    while leftovers(lab).starts_with("/proc/") && start.elapsed().as_secs() < 10 {
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    assert_eq!(leftovers(lab), "");
+}
+
 fn measures_like_a_container(lab: &Lab, word: &str, arm: &str) -> Run {
     let run = lab.run(&["--runtimes", &format!("runc,{word}"), ALLOW]);
     assert_eq!(run.manifest.not_measured, []);
@@ -96,7 +112,7 @@ fn measures_like_a_container(lab: &Lab, word: &str, arm: &str) -> Run {
     assert_has(&reading("greedy").failure().unwrap().cause, "memory");
     let footprint = reading("idle").value("footprint").unwrap();
     assert!((28.0 * MIB..100.0 * MIB).contains(&footprint), "{footprint}");
-    assert_eq!(leftovers(lab), "");
+    assert_nothing_is_left(lab);
     run
 }
 
@@ -136,7 +152,7 @@ fn a_session_that_is_the_host_runs_nothing() {
     let said = exits(1, &mut lab.bench(&["sandbox", "check", "own.toml", ALLOW])).stderr;
     assert_has(&said, "(own.toml:4), because it has the host's own root folder");
     assert!(!std::path::Path::new("/.bench").exists());
-    assert_eq!(leftovers(&lab), "");
+    assert_nothing_is_left(&lab);
 }
 
 #[test]
@@ -149,7 +165,7 @@ fn a_remove_that_hangs_is_named_and_its_sandbox_is_killed() {
         regex::regex!(r"`remove` \(own.toml:\d+\) did not end within 8s").is_match(&said),
         "{said}"
     );
-    assert_eq!(leftovers(&lab), "");
+    assert_nothing_is_left(&lab);
 }
 
 #[test]
@@ -177,7 +193,7 @@ fn clean_removes_what_a_kill_has_left() {
 
     let said = exits(0, &mut lab.bench(&["clean", "--engine", "system"])).stdout;
     assert_has(&said, "Sandboxes from files: removed 1 leftover and 1 image.");
-    assert_eq!(leftovers(&lab), "");
+    assert_nothing_is_left(&lab);
 }
 
 #[test]
@@ -197,7 +213,7 @@ fn a_remote_session_gives_only_times_and_a_trace_needs_its_network_closed() {
     assert_eq!(reading.failure(), None);
     assert!(reading.value("host_time").is_some() && reading.value("cpu_time").is_none());
     assert_has(&lab.report("markdown").stdout, "own runs on another machine");
-    assert_eq!(leftovers(&lab), "");
+    assert_nothing_is_left(&lab);
 
     // A namespace of our own with an interface, which leads nowhere.
     let name = format!("bench-test-{}", lab.state().owner);
@@ -213,4 +229,26 @@ fn a_remote_session_gives_only_times_and_a_trace_needs_its_network_closed() {
     let refused = lab.bench(&line).output().unwrap();
     exits(0, Command::new("ip").args(["netns", "delete", &name]));
     assert_has(&String::from_utf8_lossy(&refused.stderr), "add --allow-network");
+}
+
+#[test]
+#[ignore = "needs an idle host"]
+fn podmans_footprint_is_within_a_twentieth_of_what_the_host_gives_up() {
+    let lab = Lab::new("");
+    let engine: Arc<dyn Backend> = Arc::new(DockerSession::on(lab.engine(), &[], &lab.state()));
+    let _removes_cgroups = engine.node().cpu_meter();
+    let mut protocol = Protocol::shipped_default().unwrap();
+    protocol.add_sandboxes(&["podman".into()]).unwrap();
+    let arm = protocol.arm("podman").unwrap();
+    let backend = backend::for_arm(arm, &engine);
+    backend.runtime(arm).unwrap();
+    let image = &backend.probe_image().unwrap();
+    let limits = &protocol.limits;
+    let check =
+        FootprintCheck { backend: &*backend, limits, image, run: "check", repeats: REPEATS };
+    let case = Case { hold: ByteSize::mib(200), fill: Fill::Random, containers: 3 };
+    let outcome = check.measure("podman", case).unwrap();
+    let CaseOutcome::Measured(figures, _) = outcome else { panic!("{outcome:?}") };
+    println!("{outcome:?}");
+    assert!((figures.footprint / figures.fall - 1.0).abs() <= 0.05);
 }

@@ -14,6 +14,7 @@ use crate::host::Containment;
 use crate::model::{Failure, FailureKind, Fault};
 use crate::protocol::{Limits, Protocol};
 use crate::runner;
+use crate::runner::wire::SCRATCH;
 
 /// The sandbox holds next to nothing, so a `remove` that takes longer hangs.
 const REMOVAL: Duration = Duration::from_secs(30);
@@ -32,12 +33,21 @@ pub(super) fn run(home: &Home, image: &str) -> Result<Containment, Fault> {
 
     sandbox.unpack(runner::PATH, Cursor::new(marker().context("cannot pack a file")?))?;
     let reaches_image = home.image_path(image).join(MARKER).exists();
+    let has_scratch = sandbox.has_folder(SCRATCH)?;
     let removed = sandbox.remove_within(REMOVAL.min(home.deadline));
     if reaches_image {
         home.forget_image_with_id(image)?;
         let cause = format!(
             "the sandbox of {} writes into `{{image}}` itself, which every later one would see; \
              give it an overlay in `{{folder}}`",
+            home.name_of("create")
+        );
+        return Err(Failure::new(FailureKind::Runtime, cause).into());
+    }
+    if !has_scratch {
+        let cause = format!(
+            "the sandbox of {} has no {SCRATCH}, where a shell's state is kept between commands; \
+             mount a tmpfs there",
             home.name_of("create")
         );
         return Err(Failure::new(FailureKind::Runtime, cause).into());

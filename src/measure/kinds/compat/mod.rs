@@ -21,7 +21,7 @@ pub fn take(context: &Context, compat: &Compat) -> Result<Reading, Fault> {
     let mut reading = Reading::default();
     for group in checks.chunk_by(|a, b| a.needs == b.needs && a.needs != Needs::LittleMemory) {
         if group[0].needs == Needs::Neighbour && !context.backend.capabilities().shares_volumes {
-            let result = CheckResult::unchecked("two pods cannot share a volume of bench's");
+            let result = CheckResult::unchecked("its sandboxes cannot share a volume");
             reading.checks.extend(group.iter().map(|it| (it.name.to_owned(), result.clone())));
             continue;
         }
