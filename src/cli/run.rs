@@ -141,11 +141,14 @@ pub fn claim_folder(args: &Args, id: &str, state: &State) -> Result<(PathBuf, Lo
     Ok((out, lock))
 }
 
-fn start(experiment: Experiment, args: &Args) -> Result<PathBuf> {
+fn start(mut experiment: Experiment, args: &Args) -> Result<PathBuf> {
     let id = measure::new_id();
     let state = State::open()?;
     let (out, _lock) = claim_folder(args, &id, &state)?;
     let display = Display::new();
+    if args.pull && args.engine.docker().is_none() {
+        experiment.assume_logged_image(&display);
+    }
     let protocol = &experiment.protocol;
     let subject =
         Subject { protocol, root: &experiment.source.root, arms: &experiment.arms, run: &id };

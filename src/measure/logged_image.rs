@@ -53,10 +53,8 @@ impl Experiment {
         testbed: &Testbed,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let Some(LoggedImage { workload: replayed, name, place }) = self.logged_image.take() else {
-            return Ok(());
-        };
-        let is_there = match testbed.obtain(&name, &self.protocol, observer) {
+        let Some(LoggedImage { name, .. }) = &self.logged_image else { return Ok(()) };
+        let is_there = match testbed.obtain(name, &self.protocol, observer) {
             Err(error) if !testbed.pulls.allowed && !error.is::<Interrupted>() => false,
             obtained => obtained?,
         };
@@ -66,6 +64,16 @@ impl Experiment {
             ));
             return Ok(());
         }
+        self.assume_logged_image(observer);
+        Ok(())
+    }
+
+    /// The same without asking. A cluster that may pull it must know before its probes, which
+    /// would otherwise rule out the default's recipe.
+    pub fn assume_logged_image(&mut self, observer: &dyn Observer) {
+        let Some(LoggedImage { workload: replayed, name, place }) = self.logged_image.take() else {
+            return;
+        };
         observer.note(&format!("Using the log's image, {name}."));
         let image = Image { reference: Some(name), ..Image::default() };
         self.protocol.images.insert(LOGGED_IMAGE.into(), image);
@@ -80,6 +88,5 @@ impl Experiment {
                 replay.storage = vec![storage];
             }
         }
-        Ok(())
     }
 }

@@ -1,12 +1,13 @@
 //! What comes late: a policy's effect on a new pod, a node, and a pod's network.
 
 use std::collections::{HashMap, HashSet};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use sandbox_bench::model::Metric;
+use sandbox_bench::store::Run;
 use serde_json::Value;
 
 use crate::namespace::{
@@ -47,19 +48,12 @@ fn enforce_late(own: &Namespace, is_stalled: &AtomicBool, is_done: &AtomicBool) 
     }
 }
 
-#[test]
-#[ignore = "needs the cluster: scripts/test --kubernetes"]
-fn a_policy_that_is_late_for_each_pod_holds_its_commands_back_and_is_in_no_figure() {
-    let command = |then| format!("command = ['sh', '-c', '! {REACH} && {then}']");
-    let idle =
-        format!("kind = 'idle'\n{}\nread_after = '4s'\ncpu_window = '1s'", command("sleep 60"));
-    let protocol = [
-        ARMS,
-        &steps("work", 1, &format!("! {REACH}")),
-        &workload("start", 1, &format!("kind = 'startup'\n{}", command("true"))),
-        &workload("idle", 1, &idle),
-    ];
-    let own = Namespace::new("late-policy", &protocol.concat());
+/// `meanwhile` gets the switch that stalls the enforcer.
+fn run_with_late_policy(
+    own: &Namespace,
+    options: &str,
+    meanwhile: impl FnOnce(&mut Child, &AtomicBool),
+) -> Run {
     own.start_pod("open", None);
     own.kubectl(&["exec", "open", "--", "sh", "-c", REACH]);
     own.kubectl(&["delete", "pod", "open"]);
@@ -67,23 +61,49 @@ fn a_policy_that_is_late_for_each_pod_holds_its_commands_back_and_is_in_no_figur
     let is_stalled = AtomicBool::new(false);
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
-        scope.spawn(|| enforce_late(&own, &is_stalled, &is_done));
+        scope.spawn(|| enforce_late(own, &is_stalled, &is_done));
         let _undo = Undo(|| is_done.store(true, Ordering::Relaxed));
-        let mut bench = own.spawn_run(&format!("{ONE_NODE} {AGENT}"));
-        own.await_log("Probing", &mut bench);
-        is_stalled.store(true, Ordering::Relaxed);
-        own.await_log("so no command was run", &mut bench);
-        is_stalled.store(false, Ordering::Relaxed);
+        let mut bench = own.spawn_run(format!("{ONE_NODE} {options}").trim());
+        meanwhile(&mut bench, &is_stalled);
         own.finish(bench, 0);
     });
-
     let run = own.whole_run();
     assert_eq!(run.manifest.engine.cluster.as_ref().unwrap().network_closed, Some(true));
+    run
+}
+
+#[test]
+#[ignore = "needs the cluster: scripts/test --kubernetes"]
+fn a_policy_that_is_late_for_each_pod_holds_its_commands_back_and_is_in_no_figure() {
+    let start = format!("kind = 'startup'\ncommand = ['sh', '-c', '! {REACH}']");
+    let protocol = [ARMS, &steps("work", 1, &format!("! {REACH}")), &workload("start", 1, &start)];
+    let own = Namespace::new("late-policy", &protocol.concat());
+    let run = run_with_late_policy(&own, "", |bench, is_stalled| {
+        own.await_log("Probing", bench);
+        is_stalled.store(true, Ordering::Relaxed);
+        own.await_log("so no command was run", bench);
+        is_stalled.store(false, Ordering::Relaxed);
+    });
     assert!(retaken(&run)[0].contains("had not closed the pod's network"), "{:?}", retaken(&run));
-    for sample in run.samples.iter().filter(|sample| sample.workload != "idle") {
+    for sample in &run.samples {
         let seconds = sample.reading.value(Metric::HostTime).unwrap();
         assert!(seconds < OPEN_FOR.as_secs_f64(), "{}: {seconds} s", sample.workload);
     }
+}
+
+/// Under runc alone: Debian's gVisor keeps this pod's root file system open, and it cannot be removed.
+#[test]
+#[ignore = "needs the cluster: scripts/test --kubernetes"]
+fn an_idle_pods_own_command_waits_for_the_policy_too() {
+    let arms = ARMS.replace(
+        r#""runsc", isolation = "gvisor""#,
+        r#""twin", isolation = "namespaces", runtime = "runc""#,
+    );
+    let idle = format!(
+        "kind = 'idle'\ncommand = ['sh', '-c', '! {REACH} && sleep 60']\nread_after = '4s'\ncpu_window = '1s'"
+    );
+    let own = Namespace::new("late-idle", &(arms + &workload("idle", 1, &idle)));
+    assert!(retaken(&run_with_late_policy(&own, AGENT, |_, _| {})).is_empty());
 }
 
 /// The API server then answers a watch from before this moment with 410.

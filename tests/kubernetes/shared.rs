@@ -175,3 +175,17 @@ fn a_folder_of_sessions_is_spread_over_the_nodes() {
     assert_eq!([&report["fleet"][0]["sessions"], &report["fleet"][0]["replayed"]], [4, 3]);
     assert_eq!(report["not_replayed"][0]["trace"], "bad");
 }
+
+#[test]
+#[ignore = "needs the cluster: scripts/test --kubernetes"]
+fn a_logs_own_image_needs_no_registry() {
+    let own = Namespace::new("logged", "");
+    let step = json!({"kind": "command", "command": "test -e /srv/project/README", "exit_code": 0});
+    let trace = json!({"format": 1, "image": "bench.test/busybox:1", "steps": [step]});
+    own.write("log.json", &trace.to_string());
+    let run = "run --engine kubernetes --trace log.json --pull --allow-network --out out";
+    let brief = "--runtimes runc,runsc --no-control --rounds 1 --ways one-container --workloads agent-replay";
+    let log = own.finish(own.spawn(&format!("{run} {brief} {ONE_NODE}")), 0);
+    assert_says(&log, &["Using the log's image"]);
+    assert!(!log.contains("--registry"), "{log}");
+}

@@ -367,6 +367,14 @@ impl<'a> Turns<'a> {
                 let block =
                     Block { workload: &roomier.manifest.protocol.workloads[0], ..block.clone() };
                 let name = &self.fleet.sessions[session.place].name;
+                let backend = &self.sampler.testbed.rig(block.arm, protocol).backend;
+                if let Err(why) = backend.check_workload(&roomier.manifest.protocol, block.workload)
+                {
+                    let warning =
+                        format!("{name} is not repeated with a higher limit: {}", why.reason);
+                    self.sampler.observer.warn(&warning);
+                    break;
+                }
                 let note = format!("Repeating {name} under {} with a higher limit.", block.arm);
                 self.sampler.observer.note(&note);
                 let sample = self.sample(&roomier, &block, turn)?;
