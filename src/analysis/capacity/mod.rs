@@ -104,7 +104,7 @@ pub fn capacity(
     weights: &[(String, f64)],
 ) -> Result<Capacity> {
     let manifest = &run.manifest;
-    let usual_pods = manifest.engine.cluster.as_ref().map(|_| KUBELET_PODS);
+    let usual_pods = (!manifest.pool.is_empty()).then_some(KUBELET_PODS);
     let node = NodeSize { pods: node.pods.or(usual_pods), ..node };
     let sessions = with_agent(&analysis.sessions, node.agent_memory as f64);
     let (way, demands) = match &analysis.fleet {

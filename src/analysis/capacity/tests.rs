@@ -115,7 +115,7 @@ fn pods_are_a_limit_where_one_is_given_and_on_a_cluster() {
     let mut run = run();
     assert_eq!(counts(&run, None)[0], (2048, Resource::Memory));
     assert_eq!(counts(&run, Some(58)), [(58, Resource::Pods); 2]);
-    run.manifest.engine.cluster = Some(Default::default());
+    run.manifest.pool = vec![run.manifest.host.clone()];
     assert_eq!(counts(&run, None), [(110, Resource::Pods); 2]);
     assert_eq!(counts(&run, Some(250)), [(250, Resource::Pods); 2]);
 }
