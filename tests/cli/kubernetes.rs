@@ -1,5 +1,6 @@
 //! `--engine kubernetes` as far as it goes without a cluster.
 
+use std::io::Read;
 use std::net::TcpListener;
 
 use crate::run::frozen_copy;
@@ -44,4 +45,24 @@ fn each_mistake_is_refused_with_its_fix() {
         }
         assert_has(&exits(status, &mut command).stderr, words);
     }
+}
+
+#[test]
+fn a_kubeconfigs_socks_proxy_is_spoken_to() {
+    let folder = tempfile::tempdir().unwrap();
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = proxy.local_addr().unwrap();
+    let config = format!(
+        "current-context: a\ncontexts: [{{name: a, context: {{cluster: c}}}}]\n\
+         clusters: [{{name: c, cluster: {{server: 'http://{address}', proxy-url: 'socks5://{address}'}}}}]\n"
+    );
+    std::fs::write(folder.path().join("config"), config).unwrap();
+    let greeting = std::thread::spawn(move || {
+        let mut version = [0];
+        proxy.accept().unwrap().0.read_exact(&mut version).unwrap();
+        version
+    });
+    let mut doctor = bench(folder.path(), &["doctor", "--engine", "kubernetes"]);
+    assert_has(&exits(1, doctor.env("KUBECONFIG", "config")).stderr, "cannot reach Kubernetes");
+    assert_eq!(greeting.join().unwrap(), [5]);
 }
