@@ -91,18 +91,13 @@ fn a_policy_that_is_late_for_each_pod_holds_its_commands_back_and_is_in_no_figur
     }
 }
 
-/// Under runc alone: Debian's gVisor keeps this pod's root file system open, and it cannot be removed.
 #[test]
 #[ignore = "needs the cluster: scripts/test --kubernetes"]
 fn an_idle_pods_own_command_waits_for_the_policy_too() {
-    let arms = ARMS.replace(
-        r#""runsc", isolation = "gvisor""#,
-        r#""twin", isolation = "namespaces", runtime = "runc""#,
-    );
     let idle = format!(
         "kind = 'idle'\ncommand = ['sh', '-c', '! {REACH} && sleep 60']\nread_after = '4s'\ncpu_window = '1s'"
     );
-    let own = Namespace::new("late-idle", &(arms + &workload("idle", 1, &idle)));
+    let own = Namespace::new("late-idle", &[ARMS, &workload("idle", 1, &idle)].concat());
     assert!(retaken(&run_with_late_policy(&own, AGENT, |_, _| {})).is_empty());
 }
 

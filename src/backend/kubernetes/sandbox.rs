@@ -36,8 +36,7 @@ const SIGNAL: &str = r#"for it in /proc/[0-9]*; do
     done; [ "$sent" ]"#;
 
 const AWAIT_CLOSED: &str = r#"until [ -e /.bench/closed ]; do sleep 1; done; exec "$@""#;
-/// It empties the runner too, which would be in the pod's memory.
-const TELL_CLOSED: &str = r#": >"$1" && : >/.bench/closed"#;
+const TELL_CLOSED: &str = ": >/.bench/closed";
 
 /// For a container whose own command is the user's, and so must wait for the network's test.
 pub fn once_closed(command: &[String]) -> Vec<String> {
@@ -155,7 +154,7 @@ impl<'a> PodSandbox<'a> {
         let Some(witness) = self.work.witness else { return Ok(()) };
         witness.await_closed(&self.pod)?;
         if self.spec.command.is_some() {
-            let (code, said) = self.pod.ask(TELL_CLOSED, &[runner::PATH])?;
+            let (code, said) = self.pod.ask(TELL_CLOSED, &[])?;
             ensure!(code == 0, "the pod's command could not be started: {said}");
         }
         Ok(())
