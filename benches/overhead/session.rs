@@ -61,6 +61,8 @@ impl<'a> Bare<'a> {
             .with("tag", "bare")
             .with("id", "bare")
             .with("life", "600")
+            .with("max_files", "4096")
+            .with("max_processes", "4096")
             .with("cgroup", subject.cpu.cgroup_parent().context("this row needs root")? + "/bare")
             .with("cpus", limits.cpus.context("the protocol has no CPU limit")?.to_string())
             .with("memory", memory.0.to_string())
