@@ -16,12 +16,12 @@ const BETWEEN_LINES: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(super) struct PullProgress {
     /// Those that must be downloaded, by their ids.
-    layers: BTreeMap<String, Layer>,
+    layers: BTreeMap<String, Download>,
     last_line: Option<Instant>,
 }
 
 #[derive(Default)]
-struct Layer {
+struct Download {
     size: Option<u64>,
     downloaded: u64,
     is_done: bool,
@@ -49,7 +49,7 @@ impl PullProgress {
     fn in_words(&self) -> String {
         let layers = || self.layers.values();
         let size = layers().filter_map(|layer| layer.size).sum();
-        let so_far = |it: &Layer| if it.is_done { it.size.unwrap_or(0) } else { it.downloaded };
+        let so_far = |it: &Download| if it.is_done { it.size.unwrap_or(0) } else { it.downloaded };
         // One that came in a moment is small, and Docker never gave its size.
         let is_known = layers().all(|layer| layer.size.is_some() || layer.is_done);
         format!(
