@@ -386,7 +386,8 @@ fn a_sandbox_that_names_its_cgroup_has_all_that_is_in_it_and_nothing_beside_it()
         ..fixture(RUNC)
     };
     let memory = attribute(&snapshot);
-    assert_eq!(roles(&memory), "shim workload workload");
+    // The last is a helper, such as the client of an exec.
+    assert_eq!(roles(&memory), "shim workload shim");
     assert_eq!(memory.pss, Some(3 * MIB));
     assert_eq!(super::members::oldest_below(&snapshot.processes, "/bench/box-12"), Some(13));
 }

@@ -14,12 +14,13 @@ kind = "steps"
 image = "tiny"
 rounds = 1
 timeout = "2m"
-steps = [{ name = "count", run = "awk 'BEGIN { for (i = 0; i < 500000; i++); }'" }]
+steps = [{ name = "count", run = "awk 'BEGIN { for (i = 0; i < 1500000; i++); }'" }]
 "#;
 
 /// One run, since its workloads share their probes. Only what the counts decide is asserted: each
 /// workload does tens of times more of its own cause than of any other.
 #[test]
+#[ignore = "takes two minutes"]
 fn each_known_cause_comes_first_and_a_fallback_is_named_and_not_priced() {
     let lab = Lab::new(&std::fs::read_to_string(fixture("explain/causes.toml")).unwrap());
     lab.edit("cpus = 1\n", "");

@@ -313,8 +313,8 @@ impl<'a> Turns<'a> {
             Some(findings) => {
                 let warning = findings.warnings.iter().find(|it| it.kind == WarningKind::Fidelity);
                 let reason = warning.map_or("It is not faithful.", |warning| &warning.message);
-                let lost = findings.fidelity.lost_work();
-                let fix = if lost.is_some_and(|step| step.exit_code.is_none()) {
+                let costliest = findings.fidelity.costliest().next();
+                let fix = if costliest.is_some_and(|step| step.exit_code.is_none()) {
                     "Replay it on a faster or quieter host."
                 } else {
                     "Give it the agent's image and checkout with --sessions."

@@ -114,7 +114,8 @@ fn doubts(explanation: &Explanation) -> Vec<String> {
     {
         doubts.push(if unexplained > 0.0 {
             "Much of the added time is unexplained, so the largest cause may not be the real one. \
-             Look for a missing call that makes a program take a slower path, or a busy host."
+             Calls often cost more amid real work than in the probes. A missing call that makes a \
+             program take a slower path adds to it, and so does a busy host."
                 .to_owned()
         } else {
             "The causes add up to more than was added, so take them only as a ranking. That happens \

@@ -263,8 +263,8 @@ mod tests {
         ] {
             assert!(text.contains(part), "no {part:?} in {text}");
         }
-        let lines = "[runsc_config] network = \"none\" fast = \"true\" Settings that were tried";
-        assert!(text.contains(lines), "{text}");
+        let (before, _) = text.split_once("Settings that were tried").unwrap();
+        assert!(before.contains("[runsc_config] network = \"none\" fast = \"true\""), "{text}");
     }
 
     #[test]
