@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context as _, Result};
 use itertools::Itertools;
 
-use super::conformance::Examination;
+use super::conformance::{Examination, Rejection};
 use super::fleet::Pulls;
 use super::kinds::Context;
 use super::kinds::steps::Trees;
@@ -139,12 +139,9 @@ impl Testbed {
             let image = &rig.probe_image;
             let checks =
                 Examination { rig: &rig, protocol, file, runtime, image, run, floor: None };
-            match checks.take(&mut self.probes)? {
+            match checks.take(&mut self.probes) {
                 Ok(passed) => facts.proof = Some(passed.proof),
-                Err(obstacle) => {
-                    self.refuse(arm, obstacle);
-                    return Ok(());
-                }
+                Err(rejection) => return self.reject(arm, rejection),
             }
         }
         self.arms.push(facts);
@@ -170,12 +167,21 @@ impl Testbed {
         observer.note(&format!("Probing {}.", arm.name));
         let floors_rig = &self.rigs[name];
         let prober = WrapProber { protocol, arm, file, floor, floors_rig, run, observer };
-        match prober.probe(&mut self.probes)? {
+        match prober.probe(&mut self.probes) {
             Ok(ProbedWrap { facts, rig }) => {
                 self.arms.push(facts);
                 self.rigs.insert(arm.name.clone(), rig);
             }
-            Err(obstacle) => self.refuse(arm, obstacle),
+            Err(rejection) => self.reject(arm, rejection)?,
+        }
+        Ok(())
+    }
+
+    /// Fails if the fault is not the arm's.
+    fn reject(&mut self, arm: &Arm, rejection: Rejection) -> Result<()> {
+        match rejection {
+            Rejection::Unfit(obstacle) => self.refuse(arm, obstacle),
+            Rejection::Fault(fault) => return Err(fault.into()),
         }
         Ok(())
     }

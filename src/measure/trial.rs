@@ -120,7 +120,7 @@ pub(super) fn may_be_the_baselines_fault(tried: &Run) -> bool {
             || !fidelity.missing_modules.is_empty()
             || fidelity.network_failures > 0
             || fidelity.wrong_shell.is_some();
-        let timed_out = fidelity.mismatches.iter().any(|step| step.exit_code.is_none());
+        let timed_out = fidelity.mismatches.iter().any(Mismatch::timed_out);
         !lacks_something && !timed_out && !fidelity.nearly_all_failed
     })
 }

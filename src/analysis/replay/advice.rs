@@ -91,7 +91,7 @@ fn fixes(fidelity: &Fidelity, rounds: &Rounds) -> Vec<String> {
             count(fidelity.network_failures, "command")
         ));
     }
-    if fidelity.mismatches.iter().any(|step| step.exit_code.is_none()) {
+    if fidelity.mismatches.iter().any(Mismatch::timed_out) {
         fixes.push(match rounds.trace.timeout {
             Some(seconds) => format!(
                 "The agent allowed each command {}: on a slower host, raise `timeout` in the \
@@ -136,7 +136,22 @@ fn lost_install(fidelity: &Fidelity, rounds: &Rounds) -> Option<String> {
     })
 }
 
+impl Fidelity {
+    /// What helps an unfaithful session that is one of many, and so has no options of its own.
+    pub fn fix_in_a_folder(&self) -> &'static str {
+        if self.costliest().next().is_some_and(Mismatch::timed_out) {
+            "Replay it on a faster or quieter host."
+        } else {
+            "Give it the agent's image and checkout with --sessions."
+        }
+    }
+}
+
 impl Mismatch {
+    pub fn timed_out(&self) -> bool {
+        self.exit_code.is_none()
+    }
+
     /// A sentence without its full stop.
     pub fn in_words(&self) -> String {
         let ended = match (self.exit_code, self.expected) {

@@ -55,6 +55,19 @@ pub(super) struct Passed {
     pub shared_folder: Option<&'static str>,
 }
 
+/// Why an arm with a sandbox's file is not admitted.
+pub(super) enum Rejection {
+    /// The arm is not measured, and the run goes on.
+    Unfit(Obstacle),
+    Fault(Fault),
+}
+
+impl<T: Into<Fault>> From<T> for Rejection {
+    fn from(fault: T) -> Self {
+        Self::Fault(fault.into())
+    }
+}
+
 /// Why the checks ended early.
 enum Stop {
     Breach(Breach),
@@ -78,8 +91,8 @@ impl Stop {
 }
 
 impl Examination<'_> {
-    /// The outer error is a fault of the host. `created` gets the ids of the sandboxes.
-    pub fn take(&self, created: &mut Vec<String>) -> Result<Result<Passed, Obstacle>> {
+    /// `created` gets the ids of the sandboxes.
+    pub fn take(&self, created: &mut Vec<String>) -> Result<Passed, Rejection> {
         let earlier = created.len();
         let witnessed = match self.witness(created) {
             Ok(witnessed) => witnessed,
@@ -89,11 +102,11 @@ impl Examination<'_> {
                 backend.clock().check_interrupt()?;
                 backend.check_health()?;
                 backend.node().end_strays(&created[earlier..]);
-                return Ok(Err(breach.explain(self.file, self.floor)));
+                return Err(Rejection::Unfit(breach.explain(self.file, self.floor)));
             }
         };
-        let shared_folder = shared_folder(&witnessed);
-        Ok(proof::judge(&witnessed, self.file).map(|proof| Passed { proof, shared_folder }))
+        let proof = proof::judge(&witnessed, self.file).map_err(Rejection::Unfit)?;
+        Ok(Passed { proof, shared_folder: shared_folder(&witnessed) })
     }
 
     fn witness(&self, created: &mut Vec<String>) -> Result<Witnessed, Stop> {

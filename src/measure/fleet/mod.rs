@@ -10,6 +10,7 @@ mod draw;
 mod images;
 mod logs;
 mod retry;
+mod surroundings;
 mod turn;
 
 pub(super) use self::costliest::{ask_to_explain, restore, to_tune};

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use self::layer::WrapLayer;
 use self::tools::Kit;
-use super::conformance::{Examination, Passed};
+use super::conformance::{Examination, Passed, Rejection};
 use super::fleet::FIRST_IMAGE;
 use super::{Observer, Rig};
 use crate::backend::Backend;
@@ -40,30 +40,26 @@ pub(super) struct ProbedWrap {
 }
 
 impl WrapProber<'_> {
-    /// The outer error is a fault of the host. `created` gets the ids of the sandboxes.
-    pub fn probe(&self, created: &mut Vec<String>) -> Result<Result<ProbedWrap, Obstacle>> {
-        let Kit { archive, programs } = match Kit::gather(self, created)? {
-            Ok(kit) => kit,
-            Err(missing) => return Ok(Err(missing)),
-        };
+    /// `created` gets the ids of the sandboxes.
+    pub fn probe(&self, created: &mut Vec<String>) -> Result<ProbedWrap, Rejection> {
+        let Kit { archive, programs } = Kit::gather(self, created)?;
         let layer = Arc::new(WrapLayer::new(self, archive)?);
         let rig = Rig { backend: layer.clone(), ..self.floors_rig.clone() };
 
         // The probe's image needs no build, and is enough for a wrap that brings all its programs.
-        let mut examined = self.examine(&rig, &rig.probe_image, created)?;
-        if examined.is_err()
+        let mut examined = self.examine(&rig, &rig.probe_image, created);
+        if matches!(examined, Err(Rejection::Unfit(_)))
             && let Some(image) = self.real_image()?
         {
-            examined = self.examine(&rig, &image, created)?;
+            examined = self.examine(&rig, &image, created);
         }
-        Ok(examined.map(|Passed { proof, shared_folder }| {
-            layer.share_through(shared_folder);
-            let mut facts = self.floor.clone();
-            facts.name.clone_from(&self.arm.name);
-            facts.programs.extend(programs);
-            facts.proof = Some(proof);
-            ProbedWrap { facts, rig }
-        }))
+        let Passed { proof, shared_folder } = examined?;
+        layer.share_through(shared_folder);
+        let mut facts = self.floor.clone();
+        facts.name.clone_from(&self.arm.name);
+        facts.programs.extend(programs);
+        facts.proof = Some(proof);
+        Ok(ProbedWrap { facts, rig })
     }
 
     fn examine(
@@ -71,7 +67,7 @@ impl WrapProber<'_> {
         rig: &Rig,
         image: &str,
         created: &mut Vec<String>,
-    ) -> Result<Result<Passed, Obstacle>> {
+    ) -> Result<Passed, Rejection> {
         let Self { protocol, file, floor, run, .. } = *self;
         let runtime = &floor.runtime;
         Examination { rig, protocol, file, runtime, image, run, floor: Some(&floor.name) }

@@ -17,6 +17,7 @@ use crate::backend::{Sandbox, SandboxSpec};
 use crate::base::clock::Clock;
 use crate::base::temporary::{self, NO_ROOM};
 use crate::measure::captured::Captured;
+use crate::measure::conformance::Rejection;
 use crate::measure::kinds::steps::archive::{Archive, Packed};
 use crate::measure::kinds::steps::guest::Owner;
 use crate::model::{Fault, Obstacle, Program, ProgramRole};
@@ -46,24 +47,20 @@ struct Libraries {
 }
 
 impl Kit {
-    /// The outer error is a fault of the host.
-    pub fn gather(
-        prober: &WrapProber,
-        created: &mut Vec<String>,
-    ) -> Result<Result<Self, Obstacle>> {
+    pub fn gather(prober: &WrapProber, created: &mut Vec<String>) -> Result<Self, Rejection> {
         let file = prober.file;
         let wrap = file.wrap().context("the arm is no wrap")?;
         let Some(name) = &wrap.tools_from else {
-            return Ok(Self::pack(file, wrap, &Origin::Host)?);
+            return Self::pack(file, wrap, &Origin::Host);
         };
         let backend = &prober.floors_rig.backend;
         let error = match Self::from_image(prober, wrap, name, created) {
-            Ok(packed) => return Ok(packed),
-            Err(fault) => anyhow::Error::from(fault),
+            Err(Rejection::Fault(fault)) => anyhow::Error::from(fault),
+            packed => return packed,
         };
         backend.clock().check_interrupt()?;
         backend.check_health()?;
-        Ok(Err(Obstacle::new(
+        Err(Rejection::Unfit(Obstacle::new(
             format!("its tools cannot be taken from {name}: {error:#}"),
             format!(
                 "change `tools_from` at {}, or remove it to take the host's",
@@ -77,7 +74,7 @@ impl Kit {
         wrap: &Wrap,
         name: &str,
         created: &mut Vec<String>,
-    ) -> Result<Result<Self, Obstacle>, Fault> {
+    ) -> Result<Self, Rejection> {
         let WrapProber { protocol, floor, run, .. } = *prober;
         let backend = &prober.floors_rig.backend;
         let image = prepare_image(prober, name)?;
@@ -94,11 +91,7 @@ impl Kit {
         Ok(packed)
     }
 
-    fn pack(
-        file: &SandboxFile,
-        wrap: &Wrap,
-        origin: &Origin,
-    ) -> Result<Result<Self, Obstacle>, Fault> {
+    fn pack(file: &SandboxFile, wrap: &Wrap, origin: &Origin) -> Result<Self, Rejection> {
         let mut archive = Archive::new(Owner::default())?;
         archive.folder(TOOLS)?;
         let mut programs = Vec::new();
@@ -116,14 +109,14 @@ impl Kit {
         let mut paths = Vec::new();
         for tool in &file.common.tools {
             let Some(path) = origin.locate(tool)? else {
-                return Ok(Err(missing(tool, "tools", file, origin)));
+                return Err(Rejection::Unfit(missing(tool, "tools", file, origin)));
             };
             paths.push(path);
         }
         for companion in &wrap.companions {
             let found = paths.first().map(|tool| origin.locate_companion(tool, companion));
             let Some(path) = found.transpose()?.flatten() else {
-                return Ok(Err(missing(companion, "companions", file, origin)));
+                return Err(Rejection::Unfit(missing(companion, "companions", file, origin)));
             };
             let place = match companion.strip_prefix("../") {
                 Some(path) => format!("{TOOLS}/{path}"),
@@ -153,7 +146,7 @@ impl Kit {
         }
         let prefix = wire::encode(&prefix(wrap, words));
         archive.file(&format!("{TOOLS}/{}", wire::PREFIX_FILE), &prefix)?;
-        Ok(Ok(Self { archive: archive.finish()?, programs }))
+        Ok(Self { archive: archive.finish()?, programs })
     }
 }
 

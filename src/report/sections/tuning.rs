@@ -14,8 +14,9 @@ use crate::store::Run;
 /// The answer, the lines to use and the screening, in this order. Empty unless `tune` made the run.
 pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
     let Some(tuning) = &run.manifest.tuning else { return Vec::new() };
+    let answer = analysis.tuning.as_ref().map(|found| answer(run, tuning, found, analysis));
     vec![
-        Section::answer("What tuning gained", answer(run, analysis)),
+        Section::answer("What tuning gained", answer.unwrap_or_default()),
         Section::main("How to use these settings", how_to_use(run, tuning, analysis)),
         Section::main("Settings that were tried", screening(tuning)),
     ]
@@ -31,10 +32,7 @@ pub fn summary(run: &Run, analysis: &Analysis) -> Document {
 }
 
 /// Which settings to use or why none, what puts that in doubt, and what they give up.
-fn answer(run: &Run, analysis: &Analysis) -> Vec<Block> {
-    let (Some(tuning), Some(found)) = (&run.manifest.tuning, &analysis.tuning) else {
-        return Vec::new();
-    };
+fn answer(run: &Run, tuning: &Tuning, found: &Confirmation, analysis: &Analysis) -> Vec<Block> {
     let mut blocks = Vec::from_iter(headline(run, analysis).map(Block::Paragraph));
     blocks.extend(doubts(tuning, found, analysis).into_iter().map(Block::Warning));
     blocks.extend(by_variant(found, analysis, &run.manifest.protocol.statistics));
