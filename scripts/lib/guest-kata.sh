@@ -3,7 +3,6 @@
 
 kata_defaults=/opt/kata/share/defaults/kata-containers
 kata_protocol=(--protocol guest-kata.toml)
-all_arms=runc,runsc,kata-qemu,kata-clh
 
 # Huge pages for the VMs' memory spare the emulator most of their page faults.
 huge_pages() { echo "$1" >/sys/kernel/mm/transparent_hugepage/shmem_enabled; }
@@ -15,8 +14,8 @@ install_kata() {
     # A VM that is emulated twice over needs patience, one vCPU, and trust in its clock.
     find $kata_defaults -type f \( -name '*-qemu*.toml' -o -name '*-clh*.toml' \) -exec sed -i -E \
         -e 's/^(dial_timeout_ms) *=.*/\1 = 1000/' \
-        -e 's/^(reconnect_timeout_ms) *=.*/\1 = 600000/' \
-        -e 's/^(dial_timeout|create_container_timeout) *=.*/\1 = 600/' \
+        -e 's/^(reconnect_timeout_ms) *=.*/\1 = 240000/' \
+        -e 's/^(dial_timeout|create_container_timeout) *=.*/\1 = 240/' \
         -e 's/^(default_maxvcpus) *=.*/\1 = 1/' \
         -e 's/^(overhead_vcpus) *=.*/\1 = 0/' \
         -e 's/^kernel_params *= *"/&quiet mitigations=off no_timer_check tsc=reliable /' {} +
@@ -72,12 +71,93 @@ check_footprint() {
     return $status
 }
 
-# Each arm's sample must have failed, and for the right reason. So the run itself fails.
+# Takes an arm, and options of `bench run`.
+measure_under() { measure "${kata_protocol[@]}" --engine private --runtimes "runc,$1" "${@:2}"; }
+
+# Takes a condition in jq's words, which this step's report must meet.
+report_shows() {
+    bench report json "out/$step" >"out/$step/report.json" && jq --exit-status "$1" "out/$step/report.json"
+}
+
+# Takes an arm and a workload. Each sample must have failed, and for the reason that the workload is
+# named after. So the run itself fails.
 check_failure() {
-    run_or_resume "${kata_protocol[@]}" --engine system --runtimes $all_arms --workloads "$1"
+    run_or_resume "${kata_protocol[@]}" --engine system --runtimes "runc,$1" --workloads "$2"
     jq --compact-output '[.workload, .arm, .outcome]' "out/$step/samples.jsonl"
-    jq --slurp --exit-status 'length == 4 and all(.outcome.kind == .workload)' \
+    jq --slurp --exit-status 'length == 2 and all(.outcome.kind == .workload)' \
         "out/$step/samples.jsonl"
+}
+
+# The session's last command ends otherwise in a VM, and only that one may be held against Kata.
+check_session() {
+    measure_under "$1" --workloads session &&
+        report_shows '.replay[0] | .fidelity.trusted and [.incompatible[].step] == [5]'
+}
+
+check_compat() {
+    run_or_resume "${kata_protocol[@]}" --engine private --runtimes "runc,$1" --workloads compat &&
+        report_shows '.compatibility | length > 50 and all(.works != null)'
+}
+
+# The run of checkpoints has nothing to measure, and must say why.
+check_lifecycle() {
+    rm -rf checkpoint
+    bench run "${kata_protocol[@]}" --engine private --runtimes "runc,$1" --workloads checkpoint \
+        --out checkpoint &>"out/$step.said"
+    tr -s ' \n' ' ' <"out/$step.said" | grep 'Kata has no checkpoints' &&
+        measure_under "$1" --workloads first-command,burst,pause
+}
+
+check_explanation() {
+    measure_under "$1" --workloads explained --explain &&
+        report_shows '.explanations[0] | (.causes | length > 3) and .problems == []'
+}
+
+check_tuning() {
+    if [ -e "out/$step/manifest.json" ]; then
+        bench run --resume "out/$step"
+    else
+        bench tune "${kata_protocol[@]}" --runtime "$1" --workloads explained --settings cache-always \
+            --rounds 5 --budget 10h --out "out/$step"
+    fi && report_shows '.tuning | .winner != null and .rounds == 5'
+}
+
+check_wraps() {
+    # The guest cannot get the image from which the built-in file takes setpriv, and has its own.
+    bench sandbox show landlock | grep -v '^tools_from' >setpriv.toml &&
+        measure_under "$1,setpriv.toml@$1,bubblewrap@$1" --workloads explained --allow-privileges &&
+        report_shows '[.arms[].proof.write_outside | select(. == "denied")] | length == 2'
+}
+
+# With a guest that has no init, `doctor` must give the cause and a fix, and no backtrace.
+check_no_boot() {
+    local drop_ins=$kata_defaults/runtime-rs/config.d status=0
+    mkdir -p $drop_ins
+    printf '%s\n' "[hypervisor.${1#kata-}]" 'kernel_params = "init=/absent"' \
+        '[agent.kata]' 'reconnect_timeout_ms = 5000' >$drop_ins/no-boot.toml
+    docker run --rm --runtime "$1" --network none tiny true 2>"out/$step.said"
+    bench doctor "${kata_protocol[@]}" --engine private --runtimes "runc,$1" | tee /dev/stderr |
+        tr '\n' ' ' | grep -v backtrace | grep --quiet reconnect_timeout_ms || status=1
+    rm -r $drop_ins
+    return $status
+}
+
+# Takes an arm, and a file of Kata's. A run must stop once that has changed, and refuse to resume.
+check_replacement() {
+    local file said=out/$step.said
+    file=$(realpath "$2")
+    rm -rf "out/$step"
+    bench run "${kata_protocol[@]}" --engine private --runtimes "runc,$1" --workloads startup \
+        --rounds 20 --out "out/$step" 2>"$said" &
+    local run=$!
+    until [ -s "out/$step/samples.jsonl" ]; do
+        kill -0 $run || return
+        sleep 1
+    done
+    # With one more byte it still works.
+    cp --preserve=mode "$file" "$file.new" && echo >>"$file.new" && mv "$file.new" "$file" &&
+        ! wait $run && ! bench run --resume "out/$step" 2>>"$said" &&
+        grep "${file##*/} was replaced during the run" "$said" && grep 'cannot resume' "$said"
 }
 
 # Takes an engine, an arm, and the name of its hypervisor's process.
@@ -90,25 +170,39 @@ kill_and_clean() {
         kill -0 $run || return
         sleep 1
     done
-    sleep 10
+    sleep 5
     kill -KILL $run
     wait $run
     pgrep "$3" && bench clean --keep-images && nothing_left
 }
 
-kata_steps() {
-    step kata-footprint-qemu check_footprint kata-qemu
-    step kata-footprint-clh check_footprint kata-clh
-    step kata-run measure "${kata_protocol[@]}" --engine private --runtimes $all_arms
-    step kata-timeout check_failure timeout
-    step kata-out-of-memory check_failure out-of-memory
-    step kata-no-net measure "${kata_protocol[@]}" --engine private --workloads startup \
-        --runtimes runc,kata-qemu-no-net,kata-clh-no-net
-    step kata-nothing-left nothing_left
-    local engine
+# Takes an arm, and its hypervisor's program.
+steps_under() {
+    local arm=$1 engine
+    step "$arm-doctor" bench doctor "${kata_protocol[@]}" --engine system --runtimes "runc,$arm" --strict
+    step "$arm-footprint" check_footprint "$arm"
+    step "$arm-kinds" measure_under "$arm"
+    step "$arm-session" check_session "$arm"
+    step "$arm-compat" check_compat "$arm"
+    step "$arm-lifecycle" check_lifecycle "$arm"
+    step "$arm-network" measure_under "$arm" --workloads loopback,peer
+    step "$arm-explain" check_explanation "$arm"
+    step "$arm-tune" check_tuning "$arm"
+    step "$arm-wraps" check_wraps "$arm"
+    step "$arm-timeout" check_failure "$arm" timeout
+    step "$arm-out-of-memory" check_failure "$arm" out-of-memory
+    step "$arm-no-net" measure_under "$arm-no-net" --workloads startup
+    step "$arm-no-boot" check_no_boot "$arm"
+    step "$arm-new-hypervisor" check_replacement "$arm" "/opt/kata/bin/$2"
+    step "$arm-new-kernel" check_replacement "$arm" /opt/kata/share/kata-containers/vmlinux.container
+    step "$arm-nothing-left" nothing_left
     for engine in system private; do
-        step "kata-kill-$engine-qemu" kill_and_clean $engine kata-qemu qemu-system
-        step "kata-kill-$engine-clh" kill_and_clean $engine kata-clh cloud-hyperv
+        # The kernel cuts a process's name.
+        step "$arm-kill-$engine" kill_and_clean $engine "$arm" "${2:0:15}"
     done
-    step kata-doctor bench doctor "${kata_protocol[@]}" --engine system --runtimes $all_arms --strict
+}
+
+kata_steps() {
+    steps_under kata-clh cloud-hypervisor
+    steps_under kata-qemu qemu-system-x86_64
 }

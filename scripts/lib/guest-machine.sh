@@ -10,8 +10,7 @@ reports=$scratch/reports
 qemu=''
 
 prepare_machine() {
-    need qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils mmdebstrap:mmdebstrap \
-        mke2fs:e2fsprogs debian-archive-keyring
+    need mmdebstrap:mmdebstrap mke2fs:e2fsprogs debian-archive-keyring
     # This disk holds nothing of bench, and is never written to, so one serves every run.
     machine=$PWD/target/guest/$kernel-$(sha256sum scripts/lib/guest-disk | cut -c 1-12)
     if [ ! -e "$machine/ready" ]; then
@@ -22,9 +21,14 @@ prepare_machine() {
         touch "$machine/ready"
     fi
 
+    # QEMU's programs are Debian 13's, and so need its loader and libraries.
+    qemu_files=$machine/qemu/usr
+    local libraries=$qemu_files/lib/x86_64-linux-gnu
+    loader=(env "QEMU_MODULE_DIR=$libraries/qemu" "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries")
+
     mkdir -p "$disks" "$scratch/job"
     [ -e "$root_disk" ] ||
-        qemu-img create -q -f qcow2 -F raw -b "$machine/disk.img" "$root_disk"
+        "${loader[@]}" "$qemu_files/bin/qemu-img" create -q -f qcow2 -F raw -b "$machine/disk.img" "$root_disk"
     [ -e "$disks/out.img" ] || make_disk "$disks/out.img" 4096
     [ -z "$kata" ] ||
         make_disk "$scratch/kata.img" $(($(du -sm --apparent-size "$kata" | cut -f 1) * 2 + 64)) -d "$kata"
@@ -32,7 +36,7 @@ prepare_machine() {
     cp "$binary" "$scratch/job/bench"
     echo "$kernel" >"$scratch/job/kernel"
     cp scripts/lib/guest-job "$scratch/job/run"
-    cp scripts/lib/guest-{kata.sh,kata.toml,protocol.toml,trace.txt} "$scratch/job"
+    cp scripts/lib/guest-{kata.sh,kata.toml,protocol.toml,session.json,trace.txt} "$scratch/job"
     mv "$scratch/job/guest-protocol.toml" "$scratch/job/protocol.toml"
 }
 
@@ -54,6 +58,7 @@ start_guest() {
     # VM that runs there can bring the guest down. With one CPU alone, the guest freezes instead.
     local options=(
         -accel tcg -cpu 'max,la57=off,vgif=off' -smp 3 -m 4G
+        -L "$qemu_files/share/qemu" -L "$qemu_files/share/seabios"
         -nodefaults -nic none -display none -no-reboot
         -chardev "file,id=console,append=on,path=${out//,/,,}/console.log" -serial chardev:console
         -serial "file:$reports"
@@ -64,7 +69,7 @@ start_guest() {
         -drive "$(drive "$disks/out.img" format=raw,cache=unsafe)"
     )
     [ -z "$kata" ] || options+=(-drive "$(drive "$scratch/kata.img" format=raw,snapshot=on)")
-    qemu-system-x86_64 "${options[@]}" &
+    "${loader[@]}" "$qemu_files/bin/qemu-system-x86_64" "${options[@]}" &
     qemu=$!
 }
 
