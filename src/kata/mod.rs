@@ -5,6 +5,7 @@
 mod configuration;
 mod guest;
 mod machine;
+mod message;
 mod release;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 use self::configuration::Configuration;
 pub use self::guest::{booted_guest_files, configured_guest_files};
 use self::machine::Machine;
+pub use self::message::readable;
 use self::release::{Release, Shim, Version};
 use crate::host;
 use crate::model::{ContainerState, KataFiles};
@@ -54,7 +56,10 @@ fn register_on(
     let docker_version = Version::parse(docker);
     if docker_version.is_some_and(|version| version < Version::new(26, 0)) {
         let reason = format!("Kata needs Docker 26 or newer, and this is {docker}");
-        return Err(Missing::new(reason, "upgrade Docker"));
+        return Err(Missing::new(
+            reason,
+            "upgrade Docker; Debian 13 and Docker's own packages have one",
+        ));
     }
     let release = Release::find(machine, arm)?;
     release.shim.check(docker_version)?;

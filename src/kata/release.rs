@@ -9,7 +9,8 @@ use crate::protocol::Arm;
 const RUST_SHIM: &str = "/opt/kata/runtime-rs/bin/containerd-shim-kata-v2";
 const GO_SHIM: &str = "/opt/kata/bin/containerd-shim-kata-v2";
 const DEFAULTS: &str = "/opt/kata/share/defaults/kata-containers";
-pub const INSTALL: &str = "unpack a kata-static archive from Kata's releases at /";
+pub const INSTALL: &str = "download kata-static from Kata's releases, and unpack it with \
+    `sudo tar -xf kata-static-*.tar.zst -C /`";
 
 /// Of Kata or of Docker. No rule here depends on a patch number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

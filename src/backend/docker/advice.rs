@@ -23,6 +23,12 @@ pub(super) struct Attempt<'a> {
 const FIXES: &[(&str, &str)] = &[
     ("hybrid mode", "boot the host with cgroup v2 alone (systemd.unified_cgroup_hierarchy=1)"),
     ("/dev/kvm", "enable hardware virtualisation, or nested virtualisation if this host is a VM"),
+    ("/dev/vhost-net", "sudo modprobe vhost_net"),
+    (
+        "vsock: failed to connect",
+        "Kata's VM did not answer in time. On a slow or nested host, raise `reconnect_timeout_ms` \
+         in Kata's configuration; `journalctl -t kata` has its log",
+    ),
     ("unknown platform", "choose another platform, or install a gVisor that has this one"),
     ("range of cpus is from", "lower the CPU limit with --cpus"),
 ];
@@ -151,6 +157,9 @@ impl Attempt<'_> {
             return (*fix).to_owned();
         }
         match &self.registered.path {
+            _ if self.arm.isolation == Isolation::Kata => {
+                "mend what `journalctl -t kata` shows, which is Kata's own log".into()
+            }
             Some(path) if self.engine.local && self.registered.file.is_none() => {
                 format!("install {path}, which Docker has registered for this runtime")
             }

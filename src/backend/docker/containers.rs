@@ -187,7 +187,8 @@ impl Docker {
             Some(Error::DockerResponseServerError { message, .. })
                 if !message.contains("no space left on device") =>
             {
-                Failure::new(FailureKind::Runtime, error.to_string()).with_output(message)
+                Failure::new(FailureKind::Runtime, error.to_string())
+                    .with_output(crate::kata::readable(message))
             }
             _ if error.is::<Late>() => Failure::new(FailureKind::Timeout, error.to_string()),
             _ => return error.into(),

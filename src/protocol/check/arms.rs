@@ -7,7 +7,7 @@ use crate::protocol::{Arm, Protocol, sandbox};
 pub const PLATFORMS: [&str; 3] = ["systrap", "ptrace", "kvm"];
 pub(super) const HYPERVISORS: [&str; 4] = ["qemu", "cloud-hypervisor", "dragonball", "firecracker"];
 pub(super) const VIRTIO_FS_CACHES: [&str; 4] = ["auto", "always", "never", "metadata"];
-const INTERNETWORKING_MODELS: [&str; 3] = ["none", "tcfilter", "macvtap"];
+const INTERNETWORKING_MODELS: [&str; 4] = ["none", "tcfilter", "macvtap", "l3forwarding"];
 
 pub fn arms(check: &mut Checker, protocol: &Protocol) {
     let names: Vec<_> = protocol.arms.iter().map(|arm| arm.name.as_str()).collect();
