@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
+use rustix::process::{Resource, getrlimit};
 
 use super::engine::EngineArg;
 use super::progress::Display;
@@ -180,7 +181,8 @@ fn installed(arm: &Arm) -> Result<Installed> {
         let nearest = nearest(&flag.name, defaults.keys().map(String::as_str)).unwrap_or_default();
         bail!("{program} has no --{}; did you mean --{nearest}?", flag.name);
     }
-    Ok(Installed { defaults, has_kvm: kata::host_has_kvm() })
+    let open_files = getrlimit(Resource::Nofile).maximum;
+    Ok(Installed { defaults, has_kvm: kata::host_has_kvm(), open_files })
 }
 
 fn start(search: Search, engine: EngineArg, args: &run::Args) -> Result<PathBuf> {

@@ -18,13 +18,16 @@ pub struct Installed {
     /// Every flag or key that it knows, with its default value where that is known.
     pub defaults: BTreeMap<String, Option<String>>,
     pub has_kvm: bool,
+    /// The hard limit on open files that its sandboxes inherit, if there is one.
+    pub open_files: Option<u64>,
 }
 
 impl Installed {
     /// What an installed Kata offers, given the two values in its configuration.
     pub fn kata(hypervisor: String, virtio_fs_cache: Option<String>) -> Self {
         let keys = [(HYPERVISOR, Some(hypervisor)), (VIRTIO_FS_CACHE, virtio_fs_cache)];
-        Self { defaults: keys.map(|(key, value)| (key.to_owned(), value)).into(), has_kvm: true }
+        let defaults = keys.map(|(key, value)| (key.to_owned(), value)).into();
+        Self { defaults, has_kvm: true, open_files: None }
     }
 }
 
@@ -127,6 +130,16 @@ impl<'a> StartingArm<'a> {
 
     /// Why the setting cannot be tried on this host, if it cannot.
     fn obstacle(&self, setting: &Setting) -> Option<String> {
+        self.unusable_flag(setting).or_else(|| self.lack_of_open_files(setting))
+    }
+
+    fn lack_of_open_files(&self, setting: &Setting) -> Option<String> {
+        let needed = setting.needs_open_files?;
+        let limit = self.installed.open_files.filter(|limit| *limit < needed)?;
+        Some(format!("it needs {needed} open files, and `ulimit -Hn` is {limit} here"))
+    }
+
+    fn unusable_flag(&self, setting: &Setting) -> Option<String> {
         self.changes(setting).into_iter().find_map(|Flag { name, value }| {
             if !self.installed.defaults.contains_key(&name) {
                 Some(format!("the installed release has no --{name}"))
@@ -234,7 +247,7 @@ mod tests {
         ];
         let known = defaults.into_iter().filter(|(name, _)| *name != without);
         let defaults = known.map(|(name, value)| (name.into(), Some(value.into()))).collect();
-        Installed { defaults, has_kvm: false }
+        Installed { defaults, ..Installed::default() }
     }
 
     fn propose(keys: &str, installed: &Installed, selection: &Selection) -> Vec<Proposal> {
@@ -306,6 +319,19 @@ mod tests {
         let all = propose("isolation = 'gvisor'", &gvisor("dcache"), &Selection::default());
         assert_eq!(names(&all, Unavailable), "dcache kvm no-fast-path no-patching");
         assert!(names(&all, NotTried).ends_with("memory-overlay exclusive.memory-overlay"));
+    }
+
+    #[test]
+    fn a_cache_that_could_use_up_the_hosts_open_files_is_in_no_candidate() {
+        let under = |limit| {
+            let installed = Installed { open_files: Some(limit), ..gvisor("") };
+            propose("isolation = 'gvisor'", &installed, &Selection::default())
+        };
+        assert!(names(&under(65_536), NotTried).contains("dcache"));
+        let short = under(20_000);
+        assert!(!names(&short, NotTried).contains("dcache"));
+        let reason = short[1].candidate.reason.as_deref();
+        assert_eq!(reason, Some("it needs 65536 open files, and `ulimit -Hn` is 20000 here"));
     }
 
     #[test]

@@ -46,6 +46,8 @@ pub struct Setting {
     /// It changes nothing for work that has no volume.
     #[serde(default)]
     pub needs_volume: bool,
+    /// The least hard limit on open files under which it is safe.
+    pub needs_open_files: Option<u64>,
     /// With a risk, the setting is tried only on request.
     pub risk: Option<Risk>,
     /// An arm that has one of these flags runs the risk already.

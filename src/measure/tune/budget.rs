@@ -14,8 +14,9 @@ use crate::base::text::count;
 pub const MOST_ROUNDS: u32 = 20;
 /// The largest share of the budget that the screening may use to tell close candidates apart.
 const SCREENING_SHARE: f64 = 0.5;
-/// A quick screening aims to end by then. Two minutes also hold the engine's start and the probes.
-const QUICK_AIM: Duration = Duration::from_secs(100);
+/// A quick screening aims to end by then, with its winner's pass through all the steps. Two minutes
+/// also hold the engine's start, the probes and a copy of the image.
+const QUICK_AIM: Duration = Duration::from_secs(95);
 /// For longer work the aim is this many times the starting arm's pace, since the warm-up alone
 /// takes up to two of them.
 const PACES_IN_THE_AIM: u32 = 3;
@@ -75,7 +76,7 @@ impl Budget {
     }
 
     fn quick_aim(&self) -> Duration {
-        QUICK_AIM.max(self.start * PACES_IN_THE_AIM)
+        QUICK_AIM.saturating_sub(self.start).max(self.start * PACES_IN_THE_AIM)
     }
 
     /// How long a try may take, for the starting arm and each candidate to have one within the

@@ -19,8 +19,8 @@ pub(super) struct Entrant {
     pub helps: Option<Vec<Cause>>,
     /// One of its settings acts on volumes alone.
     pub needs_volume: bool,
-    /// The factor on its cost for the settings that it changes.
-    handicap: f64,
+    /// The names of the settings that it changes.
+    settings: Vec<String>,
     pub costs: Vec<f64>,
     /// What its last round took.
     pub pace: Duration,
@@ -37,7 +37,7 @@ impl Entrant {
             place,
             helps,
             needs_volume,
-            handicap: PRICE_OF_A_SETTING.powf(candidate.settings.len() as f64),
+            settings: candidate.settings.iter().map(|setting| setting.name.clone()).collect(),
             costs: Vec::new(),
             pace: Duration::ZERO,
         }
@@ -45,7 +45,8 @@ impl Entrant {
 
     /// Lower is better.
     pub fn score(&self) -> f64 {
-        median(self.costs.iter().copied()).map_or(f64::INFINITY, |cost| cost * self.handicap)
+        let handicap = PRICE_OF_A_SETTING.powf(self.settings.len() as f64);
+        median(self.costs.iter().copied()).map_or(f64::INFINITY, |cost| cost * handicap)
     }
 }
 
@@ -62,6 +63,12 @@ impl Field {
         if self.running.is_empty() {
             self.running.extend(self.dropped.pop());
         }
+    }
+
+    /// What has a setting of this loser's will probably break in the same way, so it gets its turn last.
+    pub fn distrust(&mut self, loser: &Entrant) {
+        let is_unlike = |it: &Entrant| it.settings.iter().all(|own| !loser.settings.contains(own));
+        self.dropped.sort_by_key(is_unlike);
     }
 
     /// Leaves the best first. `has_time_for` says whether a further round of that length fits.

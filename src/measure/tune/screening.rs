@@ -237,6 +237,7 @@ impl<'a> Screening<'a> {
             Err(Elimination { status, reason }) => {
                 self.note(&format!("  {name} is out: {reason}"));
                 let entrant = self.field.running.remove(index);
+                self.field.distrust(&entrant);
                 let candidate = &mut self.tuning.candidates[entrant.place];
                 candidate.rounds = entrant.costs.len();
                 candidate.rule_out(status, reason);

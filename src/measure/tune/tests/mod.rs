@@ -59,7 +59,7 @@ impl Study {
         let file = format!("combinations = [['w', 'x']]\nsettings = [{}]", settings.join(", "));
         let defaults = SETTINGS.map(|name| (name.to_owned(), None)).into();
         let (start, installed) =
-            (experiment.arm_to_tune(None)?, Installed { defaults, has_kvm: false });
+            (experiment.arm_to_tune(None)?, Installed { defaults, ..Installed::default() });
         let catalogue = Catalogue::default().with("test", &file)?;
         let proposals = catalogue.propose(&start, &installed, &Selection::default())?;
         Search::new(experiment, start, proposals, Duration::from_secs(seconds), rounds)

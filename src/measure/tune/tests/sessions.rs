@@ -57,12 +57,24 @@ fn a_thorough_screening_runs_every_step() {
 }
 
 #[test]
-fn a_winner_that_fails_on_all_steps_gives_way_to_the_next_best() {
+fn a_winner_that_fails_on_all_steps_gives_way_to_the_best_without_its_setting() {
     let usual = quickly(&long_session(), backend(&[]));
     let tries = candidates(&usual)[1].rounds;
     let run = quickly(&long_session(), backend(&[("s.x", tries + 1, Mishap::OutOfMemory)]));
     assert_eq!((statuses(&run)[1], candidates(&run)[1].rounds), (Failed, tries));
-    assert_eq!((statuses(&run)[4], confirmed(&run).outcome), (Chosen, Outcome::Gain));
+    assert_eq!(statuses(&run)[4], Dropped);
+    assert_eq!((statuses(&run)[2], confirmed(&run).outcome), (Chosen, Outcome::Gain));
+}
+
+#[test]
+fn a_session_of_20_seconds_has_its_choice_checked_on_all_steps_within_100() {
+    let slowdown = [("s", 4), ("s.w", 4), ("s.x", 2), ("s.w.x", 3), ("s.y", 3), ("s.z", 4)];
+    let slowdown = slowdown.map(|(arm, factor)| (arm.into(), factor)).into();
+    let case = session(ON_ROOTFS, &["sleep 1; make"; 5]);
+    let run = quickly(&case, FakeBackend { slowdown, ..backend(&[]) });
+    assert!(tuning(&run).excerpt().is_some());
+    assert_eq!(statuses(&run)[1], Chosen);
+    assert!(tuning(&run).screening_seconds + 20.0 < 100.0, "{}", tuning(&run).screening_seconds);
 }
 
 #[test]
