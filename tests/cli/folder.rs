@@ -131,7 +131,9 @@ fn an_old_folders_prose_becomes_fields_that_outlast_redaction() {
 #[test]
 fn every_frozen_folder_is_finished_and_its_plan_is_the_order_in_which_it_was_taken() {
     let folders =
-        ["run/format-1", "run/format-2", "run/format-3", "run/study-0.2"].map(fixture).into_iter();
+        ["run/format-1", "run/format-2", "run/format-3", "run/study-0.2", "run/study-0.3"]
+            .map(fixture)
+            .into_iter();
     for folder in folders.chain([Path::new(env!("CARGO_MANIFEST_DIR")).join("results/reference")]) {
         let run = Run::open(&folder).unwrap();
         assert!(run.is_finished() && run.remaining_blocks().is_empty());

@@ -294,6 +294,27 @@ fn a_study_of_0_2_keeps_its_ratios_and_intervals_and_refutes_h2() {
 }
 
 #[test]
+fn a_study_of_0_3_keeps_the_figures_that_its_release_quoted() {
+    let folder = tempfile::tempdir().unwrap();
+    let study = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/run/study-0.3");
+    let report = exits(0, &mut bench(folder.path(), &["report", "json", study])).json();
+    let comparisons = report["comparisons"].as_array().unwrap();
+    for (workload, metric, quoted) in [
+        ("startup", "host_time", "1.93 1.86 2.00"),
+        ("idle-memory", "footprint", "5.26 5.12 5.37"),
+        ("agent-replay", "host_time", "2.58 2.56 2.64"),
+        ("agent-replay", "peak_footprint", "1.89 1.85 2.00"),
+        ("lua-build", "host_time", "1.60 1.53 1.63"),
+    ] {
+        let found = comparisons.iter().find(|it| {
+            it["runtime"] == "runsc" && it["workload"] == workload && it["metric"] == metric
+        });
+        let figure = |key: &str| format!("{:.2}", found.unwrap()[key].as_f64().unwrap());
+        assert_eq!(["ratio", "ci_low", "ci_high"].map(figure).join(" "), quoted, "{workload}");
+    }
+}
+
+#[test]
 fn a_run_without_valid_samples_exits_1_also_when_it_is_resumed() {
     let resume = |status, arms: &[&str], options: &[&str]| {
         let mut run = small_run("runsc");

@@ -88,7 +88,7 @@ fn simulate(ratio: f64, noise: Noise, looks: &[usize], trials: u32) -> Shares {
 }
 
 fn assert_targets(looks: &[usize], trials: u32) {
-    let studies = ["results/reference", "tests/fixtures/run/study-0.2"].map(residuals);
+    let studies = ["tests/fixtures/run/study-0.3", "tests/fixtures/run/study-0.2"].map(residuals);
     let sizes = [0.05, 0.1, 0.25];
     let noises = [sizes.map(Noise::LogNormal), sizes.map(Noise::Drifting)].concat();
     for noise in noises.into_iter().chain(studies.iter().map(|study| Noise::Drawn(study))) {
