@@ -62,7 +62,7 @@ fn main() -> Result<()> {
         let protocol = &source.protocol;
         let arms: Vec<_> = ARMS.iter().filter_map(|arm| protocol.arm(arm)).cloned().collect();
         let deadline = protocol.schedule.engine_timeout;
-        let session = Arc::new(DockerSession::open(Choice::Auto, &arms, &state, deadline)?);
+        let session = Arc::new(DockerSession::open(Choice::Private, &arms, &state, deadline)?);
         let docker = &session.docker;
         let note = |line: &str| eprintln!("{line}");
         let image =

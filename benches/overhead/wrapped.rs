@@ -46,7 +46,7 @@ pub fn compare(source: &Source, pairs: u32) -> Result<()> {
     let names = protocol.add_sandboxes(&["bubblewrap".into(), own_file])?;
     let (arms, _) = choose_arms(&protocol, &source.root, &names)?;
     let deadline = protocol.schedule.engine_timeout;
-    let session = Arc::new(DockerSession::open(Choice::Auto, &arms, &state, deadline)?);
+    let session = Arc::new(DockerSession::open(Choice::Private, &arms, &state, deadline)?);
     let minimal = &protocol.images["minimal"];
     let image =
         &session.prepare_image("minimal", minimal, &source.root, &|line| eprintln!("{line}"))?;

@@ -180,6 +180,11 @@ impl StepDifference {
             (Some(arm), _) => {
                 format!("did other work under {arm}: it gave another result, and took {times}")
             }
+            (None, Sign::LessEffort) if self.seconds >= MUCH_LESS * self.baseline_seconds => {
+                format!(
+                    "used under half of the CPU, with no sign of another result, and took {times}"
+                )
+            }
             (None, Sign::LessEffort) => {
                 format!("took much less effort, with no sign of another result: {times}")
             }

@@ -64,6 +64,7 @@ pub(super) struct Round {
     /// How short it might have been on an undisturbed host.
     pub shortest: f64,
     pub cpu_seconds: Option<f64>,
+    pub engine_cpu_seconds: Option<f64>,
     pub peak: Option<f64>,
     pub tasks: Option<u32>,
     /// Sizes, each with the seconds that it lasted. They add up to `seconds`.
@@ -220,7 +221,7 @@ impl Variant<'_> {
             sessions.push(reading.sessions.get(place).cloned().unwrap_or_else(|| Session {
                 seconds: seconds / parts,
                 cpu_seconds: reading.value(Metric::CpuTime).map(|cpu| cpu / parts),
-                footprint: None,
+                ..Session::default()
             }));
         }
         sessions
@@ -375,6 +376,7 @@ impl Round {
             seconds: session.seconds + thinking,
             shortest: session.seconds + thinking,
             cpu_seconds: session.cpu_seconds,
+            engine_cpu_seconds: session.engine_cpu_seconds,
             peak: profile.map(|profile| profile.peak),
             tasks: profile.and_then(|profile| profile.tasks),
             levels,

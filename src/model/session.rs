@@ -10,6 +10,9 @@ pub struct Session {
     /// On the host's clock, with replayed pauses and waits for background commands.
     pub seconds: f64,
     pub cpu_seconds: Option<f64>,
+    /// What the engine's daemons used meanwhile, which is not in `cpu_seconds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine_cpu_seconds: Option<f64>,
     pub footprint: Option<Profile>,
 }
 

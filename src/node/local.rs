@@ -216,6 +216,10 @@ impl CpuMeter for CgroupMeter {
         self.used().map_err(|error| format!("{error:#}"))
     }
 
+    fn read_engine(&self) -> Option<Duration> {
+        self.used_by_engine()
+    }
+
     fn cgroup_parent(&self) -> Option<String> {
         Some(self.parent.clone())
     }

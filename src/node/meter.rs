@@ -14,6 +14,11 @@ pub trait CpuMeter: Send + Sync {
         self.read()
     }
 
+    /// What the engine's own daemons have used so far. `read` leaves that out.
+    fn read_engine(&self) -> Option<Duration> {
+        None
+    }
+
     fn cgroup_parent(&self) -> Option<String> {
         None
     }

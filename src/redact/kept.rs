@@ -114,7 +114,7 @@ pub(super) const SAMPLE: &[KeepRule] = &[
     ("units", Whole, "exit_codes seconds"),
     ("units.failed_parts", Whole, "pipeline part exit_code"),
     ("checks.*", Whole, "works detail"),
-    ("sessions", Whole, "seconds cpu_seconds"),
+    ("sessions", Whole, "seconds cpu_seconds engine_cpu_seconds"),
     ("sessions.footprint", Whole, "peak tasks levels resting curve"),
     ("notes", Whole, "limit shell needed_shell denied"),
     ("notes", Prose, "reason disk"),

@@ -194,6 +194,7 @@ fn sessions(arms: &[Sizing]) -> Table {
         "Runtime",
         ">Length",
         ">CPU",
+        ">Engine's CPU",
         ">Core-hours per 1,000",
         ">Mean memory",
         ">Peak memory",
@@ -205,6 +206,7 @@ fn sessions(arms: &[Sizing]) -> Table {
             runtime.clone(),
             words::value(session.seconds, Seconds),
             words::value(session.cpu_seconds, Seconds),
+            words::value(session.engine_cpu_seconds, Seconds),
             hours.unwrap_or(words::MISSING.to_owned()),
             words::value(session.mean_footprint, Bytes),
             words::value(session.peak_footprint, Bytes),
@@ -257,7 +259,7 @@ fn assumptions(run: &Run, capacity: &Capacity) -> Vec<String> {
         format!(
             "The node's CPUs are as fast as those that were measured{cpu}, and it allows {} \
              processes and threads (--node-pids). All of that is for sessions: leave out what the \
-             system, the engine and the page cache need.",
+             system, an idle engine and the page cache need.",
             node.pids
         ),
         "Sessions start independently of each other, and a node is always full. A batch of the \
@@ -285,6 +287,13 @@ fn assumptions(run: &Run, capacity: &Capacity) -> Vec<String> {
     if counted.clone().any(|arm| arm.session.peak_tasks.is_none()) {
         items.push(
             "Processes are no limit. The measured host had no cgroup that counts them.".into(),
+        );
+    }
+    if counted.clone().any(|arm| arm.session.engine_cpu_seconds.is_none()) {
+        items.push(
+            "This run did not measure the CPU that the engine spends on each session, so leave \
+             room for that too."
+                .into(),
         );
     }
     if let Some(pods) = node.pods {

@@ -27,6 +27,8 @@ pub(super) struct Need {
     /// How short it might have been on an undisturbed host.
     shortest: f64,
     pub cpu_seconds: Option<f64>,
+    /// What the engine's daemons spend on it besides. Not every run has that.
+    pub engine_cpu_seconds: Option<f64>,
     /// Of the trace with the highest, like `tasks`.
     pub peak: Option<f64>,
     pub tasks: Option<f64>,
@@ -71,6 +73,7 @@ impl<'a> Mix<'a> {
             seconds: 0.0,
             shortest: 0.0,
             cpu_seconds: Some(0.0),
+            engine_cpu_seconds: Some(0.0),
             peak: Some(0.0),
             tasks: Some(0.0),
             spread: Spread::default(),
@@ -87,7 +90,10 @@ impl<'a> Mix<'a> {
             need.seconds += share * mean(&rounds, |round| Some(round.seconds)).unwrap_or_default();
             need.shortest +=
                 share * mean(&rounds, |round| Some(round.shortest)).unwrap_or_default();
-            need.cpu_seconds = need.cpu_seconds.zip(cpu).map(|(sum, cpu)| sum + share * cpu);
+            let add_share = |sum: Option<f64>, own: Option<f64>| Some(sum? + share * own?);
+            need.cpu_seconds = add_share(need.cpu_seconds, cpu);
+            let of_engine = mean(&rounds, |round| round.engine_cpu_seconds);
+            need.engine_cpu_seconds = add_share(need.engine_cpu_seconds, of_engine);
             need.peak = higher(need.peak, mean(&rounds, |round| round.peak));
             need.tasks = higher(need.tasks, mean(&rounds, |round| round.tasks.map(f64::from)));
             for &at in &places {
@@ -107,13 +113,18 @@ fn higher(a: Option<f64>, b: Option<f64>) -> Option<f64> {
 }
 
 impl Need {
+    /// With the engine's share where that is known. The plan says where it is not.
+    pub fn cpu_on_node(&self) -> Option<f64> {
+        Some(self.cpu_seconds? + self.engine_cpu_seconds.unwrap_or_default())
+    }
+
     pub fn cores(&self) -> Option<f64> {
-        Some(self.cpu_seconds? / self.seconds)
+        Some(self.cpu_on_node()? / self.seconds)
     }
 
     /// How many sessions the CPUs allow if the measured host's disturbance did its worst.
     pub fn fewest_by_cpu(&self, node: &NodeSize) -> Option<u32> {
-        let cores = self.cpu_seconds? / self.shortest;
+        let cores = self.cpu_on_node()? / self.shortest;
         (self.shortest < self.seconds).then(|| whole(node.cpus * node.cpu_share / cores))
     }
 

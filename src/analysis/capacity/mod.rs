@@ -90,6 +90,7 @@ pub struct Average {
     pub rounds: usize,
     pub seconds: Option<f64>,
     pub cpu_seconds: Option<f64>,
+    pub engine_cpu_seconds: Option<f64>,
     pub mean_footprint: Option<f64>,
     pub peak_footprint: Option<f64>,
     pub peak_tasks: Option<f64>,
@@ -238,6 +239,7 @@ impl Sizing {
             rounds: mix.fewest_rounds(),
             seconds: Some(need.seconds),
             cpu_seconds: need.cpu_seconds,
+            engine_cpu_seconds: need.engine_cpu_seconds,
             mean_footprint: need.mean_footprint(),
             peak_footprint: need.peak,
             peak_tasks: need.tasks,
@@ -289,7 +291,7 @@ fn interval(draws: impl Iterator<Item = Option<f64>>, rules: &Statistics) -> Opt
 }
 
 fn core_hours(need: &Need) -> Option<f64> {
-    Some(need.cpu_seconds? * 1000.0 / SECONDS_PER_HOUR)
+    Some(need.cpu_on_node()? * 1000.0 / SECONDS_PER_HOUR)
 }
 
 /// On nodes that are kept full.

@@ -38,8 +38,12 @@ pub fn watched(mut run: Run) -> Run {
             resting: vec![(rest, 1.0)],
             curve: vec![(0.0, rest), (factor, peak)],
         });
-        reading.sessions =
-            vec![Session { seconds: 2.0 * factor, cpu_seconds: Some(factor), footprint }];
+        reading.sessions = vec![Session {
+            seconds: 2.0 * factor,
+            cpu_seconds: Some(factor),
+            footprint,
+            ..Session::default()
+        }];
     }
     run
 }
@@ -77,6 +81,23 @@ fn a_session_has_its_commands_and_an_idle_sandbox_over_the_transcripts_duration(
     // 6.4 cores, at 7 s of CPU in 102 s.
     assert_eq!((likely.sessions_per_node, likely.limited_by), (Some(93), Some(Resource::Cpu)));
     assert_eq!(missing, []);
+}
+
+#[test]
+fn the_engines_cpu_takes_room_on_the_node_if_every_round_has_it() {
+    let mut run = run();
+    for sample in replayed(&mut run) {
+        sample.reading.sessions[0].engine_cpu_seconds = Some(1.0);
+    }
+    let Sizing { session, likely, core_hours_per_1000, .. } = runsc(&run, NODE);
+    assert_eq!((session.cpu_seconds, session.engine_cpu_seconds), (Some(7.0), Some(1.0)));
+    assert_near(core_hours_per_1000, 8000.0 / 3600.0);
+    // 6.4 cores, at 8 s of CPU in 102 s.
+    assert_eq!(likely.sessions_per_node, Some(81));
+
+    replayed(&mut run).last().unwrap().reading.sessions[0].engine_cpu_seconds = None;
+    let Sizing { session, likely, .. } = runsc(&run, NODE);
+    assert_eq!((session.engine_cpu_seconds, likely.sessions_per_node), (None, Some(93)));
 }
 
 #[test]

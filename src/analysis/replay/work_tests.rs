@@ -268,6 +268,11 @@ fn either_sign_alone_is_shown_and_withholds_nothing() {
     let analysis = judged(&replay(&[(bare("python3 t.py"), RAN, quicker)]));
     assert_eq!(analysis.replay[0].agreement.less_effort.len(), 1);
     assert_eq!(verdicts(&analysis), [Verdict::Faster; 2]);
+    let mut step = analysis.replay[0].agreement.less_effort[0].clone();
+    assert!(step.in_words("runc").starts_with("took much less effort"));
+    // As under Kata, whose exec takes longer than runc's and less of the host's CPU.
+    step.seconds = step.baseline_seconds * 2.0;
+    assert!(step.in_words("runc").starts_with("used under half of the CPU"));
 
     let analysis = judged(&replay(&[(bare("python3 t.py"), RAN, (RAN.0, 8.0, SKIPPED.2))]));
     assert_eq!(analysis.replay[0].agreement.different_output.len(), 1);

@@ -46,6 +46,8 @@ struct MeterState {
     awaited: Option<Counter>,
     /// Processes in a counted cgroup that are not the run's, and what each had used when last seen.
     residents: Vec<(CpuClock, Duration)>,
+    /// dockerd and its containerd. Empty unless both were found.
+    engine: Vec<CpuClock>,
     /// What the residents had used at the start, which keeps the count above zero.
     offset: Duration,
     highest: Duration,
@@ -71,6 +73,12 @@ impl CgroupMeter {
 
     pub fn used(&self) -> Result<Duration> {
         lock(&self.state).read()
+    }
+
+    /// By the engine's daemons since their start, for our containers and any others.
+    pub fn used_by_engine(&self) -> Option<Duration> {
+        let state = lock(&self.state);
+        state.engine.iter().map(CpuClock::read).reduce(|sum, more| Some(sum? + more?))?
     }
 
     /// Why a running container below `parent` would be undercounted.
@@ -115,9 +123,11 @@ impl MeterState {
         };
         let others_use_kata = entries.iter().any(|entry| is_in(entry, KATA_OVERHEAD));
         let awaited = (!others_use_kata).then(|| counter(hierarchy, KATA_OVERHEAD));
+        let engine = shims.as_ref().ok().and_then(|path| daemons(engine, &entries, path));
+        let engine = engine.unwrap_or_default();
         let counting =
             Self::counting(hierarchy, entries, shims.as_deref().ok(), Some(&containers))?;
-        Ok(Self { awaited, shims_uncounted: shims.err(), ..counting })
+        Ok(Self { awaited, engine, shims_uncounted: shims.err(), ..counting })
     }
 
     fn count_awaited(&mut self) {
@@ -166,6 +176,13 @@ impl MeterState {
 
 fn counter(hierarchy: &Hierarchy, path: &str) -> Counter {
     Counter::new(path.to_owned(), &hierarchy.folder(path), hierarchy.unified)
+}
+
+/// `shims` is the cgroup of the engine's containerd.
+fn daemons(engine: &EngineFacts, entries: &[Entry], shims: &str) -> Option<Vec<CpuClock>> {
+    let dockerd = entries.iter().find(|entry| Some(entry.pid) == engine.pid)?;
+    let containerd = entries.iter().find(|it| it.name == "containerd" && is_in(it, shims))?;
+    Some(vec![CpuClock::of(dockerd)?, CpuClock::of(containerd)?])
 }
 
 /// dockerd, containerd or a shim. Their passing children may be on the way to another cgroup.

@@ -107,7 +107,8 @@ impl Folder {
         reading.set(Metric::CpuTime, Unit::Seconds.of(seconds));
         reading.set(Metric::PeakFootprint, Unit::Bytes.of(peak));
         let footprint = Some(Profile { peak, levels: vec![(peak, seconds)], ..Profile::default() });
-        reading.sessions = vec![Session { seconds, cpu_seconds: Some(seconds), footprint }];
+        reading.sessions =
+            vec![Session { seconds, cpu_seconds: Some(seconds), footprint, ..Session::default() }];
         sample
     }
 }

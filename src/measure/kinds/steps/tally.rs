@@ -98,7 +98,7 @@ pub(super) struct Tally {
 
 impl Tally {
     /// Ends a work. Its session has all that the earlier ones do not.
-    pub fn close_session(&mut self, pauses: &[Duration]) {
+    pub fn close_session(&mut self, pauses: &[Duration], engine_cpu: Option<Duration>) {
         let whole = self.whole();
         let earlier_seconds: f64 = self.sessions.iter().map(|session| session.seconds).sum();
         let earlier_cpu: f64 = self.sessions.iter().filter_map(|session| session.cpu_seconds).sum();
@@ -109,6 +109,7 @@ impl Tally {
         self.sessions.push(Session {
             seconds: ((whole.wall + self.waited).as_secs_f64() - earlier_seconds).max(0.0),
             cpu_seconds: whole.cpu.ok().map(|all| (all.as_secs_f64() - earlier_cpu).max(0.0)),
+            engine_cpu_seconds: engine_cpu.as_ref().map(Duration::as_secs_f64),
             footprint: profile.ok(),
         });
     }

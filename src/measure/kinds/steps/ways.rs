@@ -27,12 +27,14 @@ pub(super) fn run(context: &Context, work: &Staged, tally: &mut Tally) -> Result
         disk: DiskWatch::new(context.node, &context.protocol.limits, work.concurrency.unwrap_or(1)),
         watched: work.concurrency.is_none(),
     };
+    let engine_before = context.cpu.read_engine();
     match work.way {
         Way::OneContainer => workspace.one_container(work, tally)?,
         Way::ExecPerCommand => workspace.exec_per_command(work, tally)?,
         Way::ContainerPerCommand => workspace.container_per_command(work, tally)?,
     }
-    tally.close_session(&work.pauses);
+    let engine = context.cpu.read_engine().zip(engine_before).filter(|_| workspace.watched);
+    tally.close_session(&work.pauses, engine.map(|(now, before)| now.saturating_sub(before)));
     volumes.map_or(Ok(()), |volumes| volumes.remove())
 }
 
