@@ -90,7 +90,7 @@ check_failure() {
 
 # The session's last command ends otherwise in a VM, and only that one may be held against Kata.
 check_session() {
-    measure_under "$1" --workloads session &&
+    run_or_resume "${kata_protocol[@]}" --engine private --runtimes "runc,$1" --workloads session &&
         report_shows '.replay[0] | .fidelity.trusted and [.incompatible[].step] == [5]'
 }
 

@@ -27,6 +27,13 @@ mod tests {
     }
 
     #[test]
+    fn an_error_within_an_error_loses_both_backtraces() {
+        let said = readable(include_str!("../../tests/fixtures/kata/no-boot.txt"));
+        assert!(said.contains(r#"hybrid vsock: failed to connect to HybridVsock { uds: "/run"#));
+        assert!(said.trim_end().ends_with(r#"directory (os error 2)"): unknown."#), "{said}");
+    }
+
+    #[test]
     fn another_runtimes_error_stays_as_it_is() {
         let said = r#"exec: \"a\nb\": executable file not found"#;
         assert_eq!(readable(said), said);
