@@ -1,0 +1,3 @@
+"""Work out who owes whom."""
+
+__version__ = "0.3.1"
