@@ -197,10 +197,11 @@ fn a_candidate_that_fails_is_out_however_fast_and_the_next_best_takes_its_place(
         ("s.y", 2, Mishap::Refused),
     ];
     let mut backend = backend(&mishaps);
-    // So slow that it is dropped in the first round, before the others fail.
+    // So slow that it is dropped in the first round, before the others fail. It is still ahead of
+    // `s.z`, but shares a setting with one that failed.
     backend.slowdown.insert("s.w".into(), 10);
     let (run, _) = study(STARTUP).tune(backend, HOUR).unwrap();
-    assert_eq!(statuses(&run), [Chosen, Unavailable, Failed, Dropped, Failed]);
+    assert_eq!(statuses(&run), [Dropped, Unavailable, Failed, Chosen, Failed]);
     assert_eq!((confirmed(&run).outcome, run.manifest.not_measured.len()), (Outcome::NoGain, 0));
 }
 

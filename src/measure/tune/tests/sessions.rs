@@ -70,7 +70,8 @@ fn a_winner_that_fails_on_all_steps_gives_way_to_the_best_without_its_setting() 
 fn a_session_of_20_seconds_has_its_choice_checked_on_all_steps_within_100() {
     let slowdown = [("s", 4), ("s.w", 4), ("s.x", 2), ("s.w.x", 3), ("s.y", 3), ("s.z", 4)];
     let slowdown = slowdown.map(|(arm, factor)| (arm.into(), factor)).into();
-    let case = session(ON_ROOTFS, &["sleep 1; make"; 5]);
+    // With the start and the copy of its files, a pass under `s` takes 20 s.
+    let case = session(ON_ROOTFS, &["sleep 1; make"; 3]);
     let run = quickly(&case, FakeBackend { slowdown, ..backend(&[]) });
     assert!(tuning(&run).excerpt().is_some());
     assert_eq!(statuses(&run)[1], Chosen);
