@@ -12,6 +12,16 @@ use crate::store::Run;
 pub struct StoppingRule(Tally);
 
 impl StoppingRule {
+    /// The sessions that the answer will rest on. One that passed its trial can still lose its place
+    /// in its rounds. If unfaithful ones are allowed, all that were measured count.
+    pub fn replayed(&mut self, run: &Run) -> usize {
+        if run.manifest.fleet.as_ref().is_some_and(|fleet| fleet.allow_unfaithful) {
+            return run.sessions.iter().filter(|session| session.is_replayed()).count();
+        }
+        self.0.update(run);
+        self.0.replayed
+    }
+
     /// Whether every arm but the control has its ratio of total time within `PRECISION`, or has had
     /// no session to compare in `FEWEST_TO_STOP`.
     pub fn is_met(&mut self, run: &Run) -> bool {

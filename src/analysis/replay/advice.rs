@@ -138,9 +138,11 @@ fn lost_install(fidelity: &Fidelity, rounds: &Rounds) -> Option<String> {
 
 impl Fidelity {
     /// What helps an unfaithful session that is one of many, and so has no options of its own.
-    pub fn fix_in_a_folder(&self) -> &'static str {
+    pub fn fix_in_a_folder(&self, allows_installs: bool) -> &'static str {
         if self.costliest().next().is_some_and(Mismatch::timed_out) {
             "Replay it on a faster or quieter host."
+        } else if self.network_failures > 0 && !allows_installs {
+            "Add --allow-installs, or use --sessions to give it an image that has what it fetches."
         } else {
             "Give it the agent's image and checkout with --sessions."
         }

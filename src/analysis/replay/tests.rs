@@ -119,6 +119,8 @@ fn missing_programs_and_a_missing_network_withhold_the_verdict() {
     let fidelity = &analysis.replay[0].fidelity;
     assert_eq!((fidelity.matched, fidelity.checked, fidelity.network_failures), (2, 5, 1));
     assert_eq!(fidelity.missing_programs.keys().collect::<Vec<_>>(), ["git", "pytest"]);
+    let advises_installs = |allowed| fidelity.fix_in_a_folder(allowed).contains("--allow-installs");
+    assert_eq!([false, true].map(advises_installs), [true, false]);
     assert_eq!(host_time(&analysis).verdict, Verdict::Inconclusive);
     assert_eq!(host_time(&analysis).warnings[0].kind, WarningKind::Fidelity);
 }

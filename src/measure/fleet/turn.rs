@@ -180,7 +180,8 @@ impl<'a> Turns<'a> {
             Some(findings) => {
                 let warning = findings.warnings.iter().find(|it| it.kind == WarningKind::Fidelity);
                 let reason = warning.map_or("It is not faithful.", |warning| &warning.message);
-                Err(hindered(Hindrance::Unfaithful, reason, findings.fidelity.fix_in_a_folder()))
+                let fix = findings.fidelity.fix_in_a_folder(self.pattern()?.1.installs);
+                Err(hindered(Hindrance::Unfaithful, reason, fix))
             }
         }
     }

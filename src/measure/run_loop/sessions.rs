@@ -64,8 +64,8 @@ pub(super) fn take_all(
     }
 
     let run = Run::open(folder.path())?;
-    let replayed = run.sessions.iter().filter(|session| session.is_replayed()).count();
-    if replayed == 0 {
+    let replayed = lock(&queue).replayed;
+    if !run.sessions.iter().any(TakenSession::is_replayed) {
         let hindered = run.sessions.iter().filter_map(|session| session.not_replayed.as_ref());
         let fixes = hindered.unique_by(|why| why.kind).map(|why| &why.fix).join(" ");
         bail!("no session could be replayed, for the reasons above. {fixes}");
@@ -121,6 +121,7 @@ struct Queue<'a> {
     /// The draw has got this far. What waits before it was cut short, and is taken in any case.
     drawn: usize,
     rule: StoppingRule,
+    replayed: usize,
     is_precise: bool,
 }
 
@@ -135,19 +136,29 @@ impl<'a> Queue<'a> {
             waiting.remove(&session.place);
         }
         let rule = StoppingRule::default();
-        let mut queue =
-            Self { fleet, folder, run, waiting, busy: 0, drawn, rule, is_precise: false };
+        let mut queue = Self {
+            fleet,
+            folder,
+            run,
+            waiting,
+            busy: 0,
+            drawn,
+            rule,
+            replayed: 0,
+            is_precise: false,
+        };
         queue.look();
         queue
     }
 
     fn look(&mut self) {
+        self.replayed = self.rule.replayed(&self.run);
         self.is_precise = self.fleet.sample.is_none() && self.rule.is_met(&self.run);
     }
 
     /// Those that are replayed, or may turn out to be.
     fn begun(&self) -> usize {
-        self.busy + self.run.sessions.iter().filter(|session| session.is_replayed()).count()
+        self.busy + self.replayed
     }
 
     fn has_next(&self) -> bool {

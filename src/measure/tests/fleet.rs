@@ -103,6 +103,17 @@ fn a_sample_counts_only_the_sessions_that_were_replayed() {
 }
 
 #[test]
+fn a_session_that_passes_its_trial_and_fails_its_rounds_is_replaced_in_a_sample() {
+    let study = Study::of_sessions(6);
+    // The baseline's starts 0 and 1 are the probe and the first trial.
+    let mishaps = [2, 3].map(|start| (("a".into(), start), Mishap::OutOfMemory)).into();
+    study.take_sessions(FakeBackend { mishaps, ..backend(&[]) }, Some(3)).unwrap();
+    let run = study.stored();
+    let answer = crate::analysis::analyse(&run).fleet.unwrap();
+    assert_eq!((replayed(&run), answer.tried, answer.replayed), (4, 4, 3));
+}
+
+#[test]
 fn a_run_in_which_nothing_can_be_replayed_fails() {
     let study = Study::of_sessions(0);
     study.add_session("one", "exit 3");
