@@ -138,6 +138,7 @@ impl Tally {
             self.demands.push(demand);
         }
         for mut explanation in analysis.explanations {
+            rename_steps(&mut explanation, stand_in, name);
             explanation.labels.extend(label.clone());
             self.explanations.push(explanation);
         }
@@ -166,4 +167,26 @@ fn rename(demand: &mut Demand, stand_in: &str, name: &str) {
         standing.add(doubt.kind.with_effect(doubt.effect, doubt.message.replace(stand_in, name)));
     }
     demand.standing = standing;
+}
+
+fn rename_steps(explanation: &mut Explanation, stand_in: &str, name: &str) {
+    let Explanation { steps, missing_call_details, left_out, .. } = explanation;
+    let explained = steps.iter_mut().map(|step| &mut step.step);
+    let with_missing_calls = missing_call_details.iter_mut().flat_map(|call| &mut call.steps);
+    for step in explained.chain(with_missing_calls).chain(left_out) {
+        *step = step.replacen(stand_in, name, 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_explanation_names_its_steps_after_the_users_session() {
+        let mut explanation =
+            Explanation { left_out: vec!["session-6#2".into()], ..Explanation::default() };
+        rename_steps(&mut explanation, "session-6", "fix-the-parser");
+        assert_eq!(explanation.left_out, ["fix-the-parser#2"]);
+    }
 }
