@@ -147,8 +147,9 @@ fn legend(run: &Run, capacity: &Capacity) -> String {
     let rules = &run.manifest.protocol.statistics;
     let mut text = format!(
         "The safe count has memory for every session to be at its peak at once. At the likely count \
-         peaks fall at random, and memory is short for at most {} of the time. Brackets hold {} \
-         intervals.",
+         peaks fall at random, and memory is short for at most {} of the time. Both go by a session \
+         that runs alone. On a full node its commands wait for CPU, and so need more CPU and hold \
+         their memory for longer. Brackets hold {} intervals.",
         Fraction.of(capacity.node.risk),
         words::confidence(rules)
     );
