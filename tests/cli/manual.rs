@@ -6,7 +6,7 @@ use std::process::Command;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use crate::support::exits;
+use crate::support::{bench, exits};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -62,7 +62,14 @@ fn every_command_that_needs_no_engine_works() {
             continue;
         }
         let scratch = tempfile::tempdir().unwrap();
-        let inputs = ["results/reference", "protocol", "workloads", "images", "tests/fixtures"];
+        let inputs = [
+            "results/reference",
+            "results/real-sessions",
+            "protocol",
+            "workloads",
+            "images",
+            "tests/fixtures",
+        ];
         exits(
             0,
             Command::new("cp")
@@ -82,6 +89,22 @@ fn every_command_that_needs_no_engine_works() {
         pages_run += 1;
     }
     assert!(pages_run >= 5);
+}
+
+#[test]
+fn each_ratio_in_the_readme_is_one_that_a_committed_run_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    let briefs = ["results/real-sessions", "results/reference"].map(|run| {
+        let run = format!("{ROOT}/{run}");
+        exits(0, &mut bench(folder.path(), &["report", "table", &run, "--brief"])).stdout
+    });
+    let readme = read(&Path::new(ROOT).join("README.md"));
+    let ratio = Regex::new(r"[0-9.]+x \[[0-9., ]+\]").unwrap();
+    let quoted: Vec<_> = ratio.find_iter(&readme).map(|found| found.as_str()).collect();
+    assert!(quoted.len() >= 3);
+    for ratio in quoted {
+        assert!(briefs.iter().any(|brief| brief.contains(ratio)), "{ratio}");
+    }
 }
 
 #[test]
