@@ -2,6 +2,7 @@
 # The guest's steps with Kata. Each start of a Kata VM takes a minute or so, so they are few.
 
 kata_defaults=/opt/kata/share/defaults/kata-containers
+kata_drop_ins=$kata_defaults/runtime-rs/config.d
 kata_protocol=(--protocol guest-kata.toml)
 
 # Huge pages for the VMs' memory spare the emulator most of their page faults.
@@ -113,11 +114,12 @@ check_explanation() {
         report_shows '.explanations[0] | (.causes | length > 3) and .problems == []'
 }
 
+# Takes an arm, and the one setting to try.
 check_tuning() {
     if [ -e "out/$step/manifest.json" ]; then
         bench run --resume "out/$step"
     else
-        bench tune "${kata_protocol[@]}" --runtime "$1" --workloads explained --settings cache-always \
+        bench tune "${kata_protocol[@]}" --runtime "$1" --workloads explained --settings "$2" \
             --rounds 5 --budget 10h --out "out/$step"
     fi && report_shows '.tuning | .winner != null and .rounds == 5'
 }
@@ -131,33 +133,48 @@ check_wraps() {
 
 # With a guest that has no init, `doctor` must give the cause and a fix, and no backtrace.
 check_no_boot() {
-    local drop_ins=$kata_defaults/runtime-rs/config.d status=0
-    mkdir -p $drop_ins
+    local status=0
+    mkdir -p $kata_drop_ins
     printf '%s\n' "[hypervisor.${1#kata-}]" 'kernel_params = "init=/absent"' \
-        '[agent.kata]' 'reconnect_timeout_ms = 5000' >$drop_ins/no-boot.toml
+        '[agent.kata]' 'reconnect_timeout_ms = 5000' >$kata_drop_ins/no-boot.toml
     docker run --rm --runtime "$1" --network none tiny true 2>"out/$step.said"
     bench doctor "${kata_protocol[@]}" --engine private --runtimes "runc,$1" | tee /dev/stderr |
         tr '\n' ' ' | grep -v backtrace | grep --quiet reconnect_timeout_ms || status=1
-    rm -r $drop_ins
+    rm -r $kata_drop_ins
     return $status
 }
 
-# Takes an arm, and a file of Kata's. A run must stop once that has changed, and refuse to resume.
-check_replacement() {
-    local file said=out/$step.said
-    file=$(realpath "$2")
+# Takes an engine, an arm, what bench must say, and a command that changes Kata. A run must stop
+# once that has run, and refuse to resume.
+check_change() {
+    local said=out/$step.said
     rm -rf "out/$step"
-    bench run "${kata_protocol[@]}" --engine private --runtimes "runc,$1" --workloads startup \
+    bench run "${kata_protocol[@]}" --engine "$1" --runtimes "runc,$2" --workloads startup \
         --rounds 20 --out "out/$step" 2>"$said" &
     local run=$!
     until [ -s "out/$step/samples.jsonl" ]; do
         kill -0 $run || return
         sleep 1
     done
-    # With one more byte it still works.
-    cp --preserve=mode "$file" "$file.new" && echo >>"$file.new" && mv "$file.new" "$file" &&
-        ! wait $run && ! bench run --resume "out/$step" 2>>"$said" &&
-        grep "${file##*/} was replaced during the run" "$said" && grep 'cannot resume' "$said"
+    "${@:4}" && ! wait $run && ! bench run --resume "out/$step" 2>>"$said" &&
+        grep "$3" "$said" && grep -A 1 'cannot resume' "$said"
+}
+
+# Copies a file. With one more byte it is another build, and still works.
+other_build() { cp --preserve=mode "$1" "$2" && echo >>"$2"; }
+
+replace() { other_build "$1" "$1.new" && mv "$1.new" "$1"; }
+
+# As an upgrade does it, which leaves the old file where it was.
+relink() {
+    local new
+    new=$(realpath "$1").new && other_build "$1" "$new" && ln --symbolic --force "$new" "$1"
+}
+
+# A drop-in that Kata takes, and with which it works as before.
+reconfigure() {
+    mkdir -p $kata_drop_ins &&
+        printf '[agent.kata]\ndial_timeout_ms = %s\n' $((1001 + SECONDS)) >$kata_drop_ins/changed.toml
 }
 
 # Takes an engine, an arm, and the name of its hypervisor's process.
@@ -176,7 +193,7 @@ kill_and_clean() {
     pgrep "$3" && bench clean --keep-images && nothing_left
 }
 
-# Takes an arm, and its hypervisor's program.
+# Takes an arm, its hypervisor's program, and a setting for `tune`.
 steps_under() {
     local arm=$1 engine
     step "$arm-doctor" bench doctor "${kata_protocol[@]}" --engine system --runtimes "runc,$arm" --strict
@@ -187,14 +204,16 @@ steps_under() {
     step "$arm-lifecycle" check_lifecycle "$arm"
     step "$arm-network" measure_under "$arm" --workloads loopback,peer
     step "$arm-explain" check_explanation "$arm"
-    step "$arm-tune" check_tuning "$arm"
+    step "$arm-tune" check_tuning "$arm" "$3"
     step "$arm-wraps" check_wraps "$arm"
     step "$arm-timeout" check_failure "$arm" timeout
     step "$arm-out-of-memory" check_failure "$arm" out-of-memory
     step "$arm-no-net" measure_under "$arm-no-net" --workloads startup
     step "$arm-no-boot" check_no_boot "$arm"
-    step "$arm-new-hypervisor" check_replacement "$arm" "/opt/kata/bin/$2"
-    step "$arm-new-kernel" check_replacement "$arm" /opt/kata/share/kata-containers/vmlinux.container
+    step "$arm-new-hypervisor" check_change private "$arm" "$2 was replaced" replace "/opt/kata/bin/$2"
+    step "$arm-new-kernel" check_change system "$arm" 'vmlinux.container was replaced' \
+        relink /opt/kata/share/kata-containers/vmlinux.container
+    step "$arm-new-configuration" check_change private "$arm" 'was changed during the run' reconfigure
     step "$arm-nothing-left" nothing_left
     for engine in system private; do
         # The kernel cuts a process's name.
@@ -203,6 +222,6 @@ steps_under() {
 }
 
 kata_steps() {
-    steps_under kata-clh cloud-hypervisor
-    steps_under kata-qemu qemu-system-x86_64
+    steps_under kata-clh cloud-hypervisor cache-always
+    steps_under kata-qemu qemu-system-x86_64 clh
 }

@@ -33,7 +33,7 @@ pub use cpu_model::cpu_model;
 pub use executables::{Executable, executables};
 pub use facts::complete_facts;
 pub use gauge::{Gauge, Level};
-pub use helper::is_sentry;
+pub use helper::{is_sentry, option};
 pub use members::short_id;
 pub use runtime_call::watch_runtime;
 pub use sandbox_cgroup::{Containment, SandboxCgroup};

@@ -7,10 +7,11 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 use toml::{Table, Value};
 
+use super::guest::Boot;
 use super::release::INSTALL;
 use super::{Machine, Missing};
 use crate::model::ProgramRole;
-use crate::protocol::Arm;
+use crate::protocol::{Arm, sha256};
 
 pub struct Configuration {
     path: PathBuf,
@@ -70,13 +71,15 @@ impl Configuration {
 
     /// What its VM boots from.
     pub fn guest_files(&self) -> Vec<(ProgramRole, PathBuf)> {
-        let Some((_, settings)) = self.hypervisor() else { return Vec::new() };
-        let files = [
-            (ProgramRole::Firmware, text(settings, "firmware")),
-            (ProgramRole::GuestKernel, text(settings, "kernel")),
-            (ProgramRole::GuestImage, text(settings, "image").or(text(settings, "initrd"))),
-        ];
-        files.into_iter().filter_map(|(role, path)| Some((role, path?.into()))).collect()
+        let boot = self.hypervisor().and_then(|(_, settings)| settings.clone().try_into().ok());
+        boot.map(Boot::files).unwrap_or_default()
+    }
+
+    /// Of its values, so that a comment, or moving a key into a drop-in, changes nothing.
+    pub fn sha256(&self) -> String {
+        let mut values = serde_json::json!(self.table);
+        values.sort_all_objects();
+        sha256(values.to_string())
     }
 
     /// The name of its hypervisor's table, and the cache mode of virtio-fs there.

@@ -2,19 +2,64 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Configuration, Machine, Release};
-use crate::model::ProgramRole;
-use crate::protocol::Arm;
+use serde::Deserialize;
 
-/// By the configuration that `register` uses for the arm. Another engine may use another.
-pub fn configured_guest_files(arm: &Arm) -> Vec<(ProgramRole, PathBuf)> {
-    let release = Release::find(&Machine::this(), arm);
-    let configuration = release.and_then(|release| Configuration::read(&release.configuration));
-    configuration.map(|configuration| configuration.guest_files()).unwrap_or_default()
+use crate::host;
+use crate::model::{ContainerState, ProgramRole};
+
+/// Where runtime-rs keeps a folder for each sandbox.
+const SANDBOXES: &str = "/run/kata";
+
+/// A hypervisor's settings, in a configuration or in runtime-rs's record of a sandbox. Kata takes
+/// an empty text for a key that is not set.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Boot {
+    firmware: String,
+    kernel: String,
+    image: String,
+    initrd: String,
 }
 
-/// By a running QEMU's command line. The other hypervisors get theirs over a socket.
-pub fn booted_guest_files(hypervisor: &[String]) -> Vec<(ProgramRole, PathBuf)> {
+impl Boot {
+    pub fn files(self) -> Vec<(ProgramRole, PathBuf)> {
+        let root = if self.image.is_empty() { self.initrd } else { self.image };
+        let files = [
+            (ProgramRole::Firmware, self.firmware),
+            (ProgramRole::GuestKernel, self.kernel),
+            (ProgramRole::GuestImage, root),
+        ];
+        let named = files.into_iter().filter(|(_, path)| !path.is_empty());
+        named.map(|(role, path)| (role, path.into())).collect()
+    }
+}
+
+/// Those of a running sandbox, whose hypervisor has this command line. Kata has resolved any link.
+pub fn booted_guest_files(
+    container: &ContainerState,
+    hypervisor: &[String],
+) -> Vec<(ProgramRole, PathBuf)> {
+    let given = in_command_line(hypervisor);
+    if !given.is_empty() {
+        return given;
+    }
+    record_of(container).and_then(|record| in_record(&record)).unwrap_or_default()
+}
+
+fn record_of(container: &ContainerState) -> Option<String> {
+    let (_, shim) = host::kata_shim(container)?;
+    // In a pod this is not the container's id.
+    let sandbox = host::option(&shim, "-id")?;
+    std::fs::read_to_string(Path::new(SANDBOXES).join(sandbox).join("state.json")).ok()
+}
+
+fn in_record(record: &str) -> Option<Vec<(ProgramRole, PathBuf)>> {
+    let record: serde_json::Value = serde_json::from_str(record).ok()?;
+    Some(Boot::deserialize(&record["hypervisor"]["config"]).ok()?.files())
+}
+
+/// Only QEMU has them there. The other hypervisors get theirs over a socket.
+fn in_command_line(hypervisor: &[String]) -> Vec<(ProgramRole, PathBuf)> {
     let mut files: Vec<(ProgramRole, PathBuf)> = Vec::new();
     for [option, value] in hypervisor.array_windows() {
         let (role, path) = match option.as_str() {
@@ -47,7 +92,20 @@ mod tests {
     use super::*;
 
     fn booted(line: &str) -> Vec<(ProgramRole, PathBuf)> {
-        booted_guest_files(&line.split(' ').map(String::from).collect::<Vec<_>>())
+        in_command_line(&line.split(' ').map(String::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_real_record_names_the_kernel_and_the_image_and_half_of_one_names_nothing() {
+        let record = include_str!("../../tests/fixtures/kata/state-clh.json");
+        let folder = Path::new("/opt/kata/share/kata-containers");
+        let expected = vec![
+            (GuestKernel, folder.join("vmlinux-6.12")),
+            (GuestImage, folder.join("kata-containers.img")),
+        ];
+        assert_eq!(in_record(record), Some(expected));
+        assert_eq!(in_record(&record[..record.len() / 2]), None);
+        assert_eq!(in_record(r#"{"hypervisor": null}"#), None);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! All of this follows the source of Kata 4.1.0. Only its runtime-rs has been run.
 
 mod configuration;
+mod configured;
 mod guest;
 mod machine;
 mod message;
@@ -16,7 +17,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::configuration::Configuration;
-pub use self::guest::{booted_guest_files, configured_guest_files};
+pub use self::configured::Configured;
+pub use self::guest::booted_guest_files;
 use self::machine::Machine;
 pub use self::message::readable;
 use self::release::{Release, Shim, Version};

@@ -46,6 +46,9 @@ pub(super) fn changes(then: &Manifest, now: &Manifest) -> Vec<String> {
     for (old, new) in then.arms.iter().zip(&now.arms).filter(|(old, new)| old.name == new.name) {
         changes.extend(changed("SHA-256", &old.name, old.sha256.as_ref(), new.sha256.as_ref()));
         changes.extend(changed_programs(old, new));
+        let configuration = |arm: &ArmFacts| arm.configuration_sha256.clone();
+        let what = "SHA-256 of the configuration";
+        changes.extend(changed(what, &old.name, configuration(old), configuration(new)));
         let what = "number of network interfaces";
         changes.extend(changed(what, &old.name, old.guest.interfaces, new.guest.interfaces));
         let limits = |arm: &ArmFacts| arm.pod.as_ref().map(|pod| pod.limits);
@@ -172,6 +175,17 @@ mod tests {
         let then = Manifest { bench_version: "0.1.0".into(), ..now.clone() };
         let said = format!("the release of bench was 0.1.0 and is {}", now.bench_version);
         assert_eq!(changes(&then, &now), [said]);
+    }
+
+    #[test]
+    fn another_configuration_of_kata_is_a_change() {
+        let [first, second] = ["aa", "bb"].map(|sha256| {
+            let mut manifest = crate::synthetic::run(&["kata-clh"]).manifest;
+            manifest.arms[0].configuration_sha256 = Some(sha256.into());
+            manifest
+        });
+        let said = "the SHA-256 of the configuration of kata-clh was aa and is bb";
+        assert_eq!(changes(&first, &second), [said]);
     }
 
     #[test]

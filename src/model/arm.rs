@@ -30,6 +30,9 @@ pub struct ArmFacts {
     /// Every file that runs its sandboxes. Empty where they cannot be seen, and in older runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub programs: Vec<Program>,
+    /// Of the values in Kata's configuration, where it is known which one the engine uses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub configuration_sha256: Option<String>,
     pub args: Vec<String>,
     pub version: Option<String>,
     /// Where the version tells.

@@ -7,11 +7,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{program, release};
 use crate::host::Executable;
-use crate::model::ProgramRole::{Gofer, Hypervisor, Runtime, Sentry, Shim, Tool};
+use crate::model::ProgramRole::{Gofer, Runtime, Sentry, Shim, Tool};
 use crate::model::{ArmFacts, Isolation, Program, ProgramRole};
 use crate::protocol::Arm;
 use crate::{gvisor, kata};
@@ -28,23 +29,34 @@ pub struct Installation {
     runsc: Option<PathBuf>,
     /// What was installed beside it during the probe.
     sidecars: Vec<Program>,
+    /// Kata's configuration, where it is known which one the engine gives to Kata.
+    kata: Option<kata::Configured>,
 }
 
 impl Installation {
-    /// `runtime` is the file that the engine calls, if that is known. `guest_files` are those that
-    /// a VM is configured to boot from.
-    pub fn find(
+    /// `runtime` is the file that the engine calls, if that is known.
+    pub fn find(runtime: Option<&Path>, running: &[Executable]) -> Self {
+        Self::seen(runtime, running).finish()
+    }
+
+    /// The same for Kata. `booted` are the files that the probe's VM was seen to boot from.
+    pub fn find_kata(
         runtime: Option<&Path>,
         running: &[Executable],
-        guest_files: Vec<(ProgramRole, PathBuf)>,
+        booted: Vec<(ProgramRole, PathBuf)>,
+        configured: Option<kata::Configured>,
     ) -> Self {
-        let mut found = Self::seen(runtime, running);
-        let hypervisor = running.iter().find(|helper| helper.role == Hypervisor);
-        let booted = hypervisor.map(|it| kata::booted_guest_files(&it.cmdline)).unwrap_or_default();
-        for (role, path) in if booted.is_empty() { guest_files } else { booted } {
-            found.add(program::at(role, &path));
+        let named = hashed(configured.iter().flat_map(|it| it.guest_files.clone()).collect());
+        let mut found = Self { kata: configured, ..Self::seen(runtime, running) };
+        for file in hashed(booted).into_iter().chain(named.clone()) {
+            found.add(Some(file));
         }
-        found.finish()
+        let mut found = found.finish();
+        // A release boots through links such as `vmlinux.container`, which an upgrade makes lead
+        // to new files while the old ones stay.
+        let links = found.watched.iter().flat_map(program::links_beside).collect_vec();
+        found.watched.extend(links.into_iter().chain(named));
+        found
     }
 
     /// The same for gVisor, whose helpers may be `runsc` itself or its sidecars.
@@ -93,6 +105,7 @@ impl Installation {
         let is_kata = facts.identity.isolation == Some(Isolation::Kata);
         let called = self.program(if is_kata { Shim } else { Runtime });
         facts.sha256 = called.map(|program| program.sha256.clone());
+        facts.configuration_sha256 = self.kata.as_ref().map(|it| it.sha256.clone());
 
         let runtime = self.runtime.as_deref().and_then(release::version);
         let sentry = self.program(Sentry).filter(|sentry| program::is_in_place(sentry));
@@ -119,6 +132,9 @@ impl Installation {
                 old.path,
                 old.sha256
             );
+        }
+        if let Some(configured) = &self.kata {
+            configured.check_unchanged()?;
         }
         let Some(runsc) = &self.runsc else { return Ok(()) };
         let now = sidecars(runsc);
@@ -206,4 +222,98 @@ fn is_script(file: &Path) -> bool {
     let mut start = [0; 2];
     let read = std::fs::File::open(file).and_then(|mut file| file.read_exact(&mut start));
     read.is_ok() && &start == b"#!"
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    const KERNEL: &str = "vmlinux-6.12";
+    const LINK: &str = "vmlinux.container";
+
+    /// Kata's files, laid out as in a release.
+    struct Release(tempfile::TempDir);
+
+    impl Release {
+        fn new() -> Self {
+            let release = Self(tempfile::tempdir().unwrap());
+            release.write(KERNEL, "old");
+            symlink(KERNEL, release.path(LINK)).unwrap();
+            release.write("kata.toml", &release.configuration());
+            release
+        }
+
+        fn configuration(&self) -> String {
+            format!("[hypervisor.clh]\nkernel = {:?}\ndefault_vcpus = 1\n", self.path(LINK))
+        }
+
+        fn path(&self, name: &str) -> PathBuf {
+            self.0.path().join(name)
+        }
+
+        fn write(&self, name: &str, text: &str) {
+            std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+            std::fs::write(self.path(name), text).unwrap();
+        }
+
+        fn probed(&self, is_seen_to_boot: bool, is_private: bool) -> Installation {
+            let booted = is_seen_to_boot.then(|| (ProgramRole::GuestKernel, self.path(KERNEL)));
+            let configured = kata::Configured::at(self.path("kata.toml")).filter(|_| is_private);
+            let found = Installation::find_kata(None, &[], Vec::from_iter(booted), configured);
+            found.check_unchanged().unwrap();
+            found
+        }
+    }
+
+    fn complaint(installation: &Installation) -> String {
+        installation.check_unchanged().unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_link_that_leads_to_another_kernel_stops_the_run_although_the_old_kernel_stays() {
+        for (is_seen_to_boot, is_private) in [(true, true), (true, false), (false, true)] {
+            let release = Release::new();
+            let installation = release.probed(is_seen_to_boot, is_private);
+            release.write("vmlinux-6.18", "newer");
+            installation.check_unchanged().unwrap();
+
+            std::fs::remove_file(release.path(LINK)).unwrap();
+            symlink("vmlinux-6.18", release.path(LINK)).unwrap();
+            assert!(complaint(&installation).contains("vmlinux.container was replaced"));
+        }
+    }
+
+    #[test]
+    fn a_changed_value_in_katas_configuration_stops_the_run_and_a_comment_does_not() {
+        let release = Release::new();
+        let installation = release.probed(true, true);
+        let reordered =
+            format!("[hypervisor.clh]\ndefault_vcpus = 1 # one\nkernel = {:?}", release.path(LINK));
+        release.write("kata.toml", &reordered);
+        installation.check_unchanged().unwrap();
+
+        release.write("config.d/more.toml", "[hypervisor.clh]\ndefault_vcpus = 2");
+        assert!(complaint(&installation).contains("kata.toml, or a file in config.d"));
+        release.write("config.d/more.toml", "[hypervisor");
+        assert!(complaint(&installation).contains("was changed during the run"));
+    }
+
+    #[test]
+    fn the_arm_records_the_kernel_that_booted_and_its_configuration_if_that_is_known() {
+        let release = Release::new();
+        let facts = |is_private| {
+            let mut facts = ArmFacts::default();
+            release.probed(true, is_private).describe(&mut facts);
+            facts
+        };
+        let before = facts(true);
+        let paths = before.programs.iter().map(|it| PathBuf::from(&it.path)).collect_vec();
+        assert_eq!(paths, [release.path(KERNEL)]);
+        assert_eq!(facts(false).configuration_sha256, None);
+
+        release.write("kata.toml", &(release.configuration() + "virtio_fs_cache = 'never'"));
+        assert_ne!(facts(true).configuration_sha256, before.configuration_sha256);
+    }
 }

@@ -23,7 +23,7 @@ use crate::host::{self, Available, Calibration, CgroupMeter};
 use crate::isolation::Sighting;
 use crate::kata;
 use crate::model::{
-    ArmFacts, ContainerState, EngineFacts, HostFacts, Isolation, Obstacle, Snapshot,
+    ArmFacts, ContainerState, EngineFacts, HostFacts, Isolation, Obstacle, ProgramRole, Snapshot,
 };
 
 pub struct LocalNode {
@@ -64,11 +64,15 @@ impl LocalNode {
         let running = host::executables(probe.state);
         match seen {
             Some(Isolation::Gvisor) => Installation::find_gvisor(probe.program, &running),
-            // Only of a private engine is it known which configuration it gives to Kata.
-            Some(Isolation::Kata) if self.engine.private => {
-                Installation::find(None, &running, kata::configured_guest_files(probe.arm))
+            Some(Isolation::Kata) => {
+                let hypervisor = running.iter().find(|it| it.role == ProgramRole::Hypervisor);
+                let cmdline = hypervisor.map_or(&[][..], |it| &it.cmdline);
+                let booted = kata::booted_guest_files(probe.state, cmdline);
+                // Only of a private engine is it known which configuration it gives to Kata.
+                let configured = self.engine.private.then(|| kata::Configured::of(probe.arm));
+                Installation::find_kata(probe.program, &running, booted, configured.flatten())
             }
-            _ => Installation::find(probe.program, &running, Vec::new()),
+            _ => Installation::find(probe.program, &running),
         }
     }
 

@@ -50,3 +50,12 @@ pub(super) fn at(role: ProgramRole, path: &Path) -> Option<Program> {
 pub(super) fn is_in_place(program: &Program) -> bool {
     sha256(Path::new(&program.path)).is_ok_and(|now| now == program.sha256)
 }
+
+/// The same program by each link in its own folder that leads to it.
+pub(super) fn links_beside(program: &Program) -> Vec<Program> {
+    let file = Path::new(&program.path);
+    let beside = std::fs::read_dir(file.with_file_name("")).into_iter().flatten().flatten();
+    let links = beside.map(|entry| entry.path()).filter(|path| path.is_symlink());
+    let own = links.filter(|link| link.canonicalize().is_ok_and(|target| target == file));
+    own.filter_map(|link| at(program.role, &link)).collect()
+}

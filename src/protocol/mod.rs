@@ -61,4 +61,4 @@ pub use schema::{
 };
 pub use shipped::SHIPPED;
 pub use source::Source;
-pub use tree::{TreeEntry, file_sha256, is_run_folder, repo_entries, tree_hash};
+pub use tree::{TreeEntry, file_sha256, is_run_folder, repo_entries, sha256, tree_hash};

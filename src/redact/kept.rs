@@ -27,7 +27,7 @@ pub(super) const MANIFEST: &[KeepRule] = &[
     ("engine.cluster", Presence, "context namespace selector registry agent_image"),
     ("engine.cluster.nodes", Whole, "kernel architecture cpu cpus memory_bytes swap_bytes \
         virtual_machine cgroups governor on_battery emulated"),
-    ("arms", Whole, "name backend runtime sha256 released unenforced"),
+    ("arms", Whole, "name backend runtime sha256 configuration_sha256 released unenforced"),
     ("arms", Prose, "version start_delay"),
     ("arms", StandIn, "path args"),
     ("arms.programs", Whole, "role sha256"),
