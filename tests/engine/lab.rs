@@ -242,6 +242,15 @@ impl Lab {
     }
 }
 
+/// A test that kills `bench` leaves cgroups that only a later run with the same state would remove.
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if let Ok(state) = State::at(&self.path("state")) {
+            sandbox_bench::host::remove_cgroups(&state.owner);
+        }
+    }
+}
+
 /// A file system of the test's own.
 pub struct Mounted<'a>(pub &'a Path);
 
