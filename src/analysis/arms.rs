@@ -15,10 +15,15 @@ use crate::store::Manifest;
 const MEMORY_RATIO: f64 = 1.25;
 
 /// What `arm` and `baseline` were given, or their probes saw, that changes the work.
-fn unequal(arm: &ArmFacts, baseline: &ArmFacts, protocol: &Protocol) -> Vec<Warning> {
+fn unequal(
+    arm: &ArmFacts,
+    baseline: &ArmFacts,
+    all: &[ArmFacts],
+    protocol: &Protocol,
+) -> Vec<Warning> {
     let found = [
         networks(arm, baseline),
-        cpus(arm, baseline),
+        cpus(arm, baseline, all),
         memory(arm, baseline, &protocol.limits),
         super::pods::differences(arm, baseline),
         settings::differences(&arm.name, &baseline.name, protocol),
@@ -35,7 +40,7 @@ pub fn unequal_arms(arms: &[ArmFacts], protocol: &Protocol) -> Vec<Warning> {
     let Some(baseline) = arms.iter().find(|arm| arm.name == protocol.baseline) else {
         return Vec::new();
     };
-    arms.iter().flat_map(|arm| unequal(arm, baseline, protocol)).unique().collect()
+    arms.iter().flat_map(|arm| unequal(arm, baseline, arms, protocol)).unique().collect()
 }
 
 fn networks(arm: &ArmFacts, baseline: &ArmFacts) -> Option<String> {
@@ -51,14 +56,16 @@ fn networks(arm: &ArmFacts, baseline: &ArmFacts) -> Option<String> {
     ))
 }
 
-fn cpus(arm: &ArmFacts, baseline: &ArmFacts) -> Option<String> {
+/// The same for all arms that see as many CPUs, so that they share one note.
+fn cpus(arm: &ArmFacts, baseline: &ArmFacts, all: &[ArmFacts]) -> Option<String> {
     let own = arm.guest.nproc?;
     let other = baseline.guest.nproc?;
     (own != other).then(|| {
         format!(
-            "The CPU counts differ: nproc is {own} in {} and {other} in {}. A program that chooses \
-             its number of threads from nproc does different work in each.",
-            arm.name, baseline.name
+            "The CPU counts differ: nproc is {other} in {}, but {own} in {}. A program that \
+             chooses its number of threads from nproc does different work in each.",
+            baseline.name,
+            super::host::names_of(all, |alike| alike.guest.nproc == Some(own))
         )
     })
 }
@@ -91,7 +98,7 @@ pub(super) fn mark(
         .map(|name| manifest.arms.iter().find(|arm| arm.name == *name));
     if let [Some(arm), Some(baseline)] = pair {
         let protocol = &manifest.protocol;
-        comparison.warnings.extend(unequal(arm, baseline, protocol));
+        comparison.warnings.extend(unequal(arm, baseline, &manifest.arms, protocol));
         let labels = &comparison.labels;
         let message = sandbox_files::unequal_in(&workload.kind, labels, [arm, baseline], protocol);
         comparison.warnings.extend(message.map(|message| WarningKind::UnequalArms.says(message)));

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::{Analysis, Comparison, Group, Medians, Series, Warning, WarningKind, interval};
 use crate::base::units::Unit;
 use crate::model::Metric;
@@ -11,10 +13,10 @@ use crate::store::Manifest;
 /// Warns on each figure that holds the start of a runtime which is known to wait.
 pub(super) fn mark_start_delays(comparisons: &mut [Comparison], manifest: &Manifest) {
     for comparison in comparisons.iter_mut().filter(|c| holds_a_start(c, &manifest.protocol)) {
-        for arm in &manifest.arms {
-            let involved = arm.name == comparison.runtime || arm.name == comparison.baseline;
-            comparison.warnings.extend(super::host::start_delay(arm).filter(|_| involved));
-        }
+        let pair = [&comparison.runtime, &comparison.baseline];
+        let involved = manifest.arms.iter().filter(|arm| pair.contains(&&arm.name));
+        let delays = involved.filter_map(|arm| super::host::start_delay(arm, &manifest.arms));
+        comparison.warnings.extend(delays.unique().collect_vec());
     }
 }
 

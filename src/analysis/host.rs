@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::civil::Date;
 
 use super::{Warning, WarningKind};
-use crate::base::text::count;
+use crate::base::text::{count, some_of};
 use crate::base::units::{Quantity, Unit};
 use crate::model::{ArmFacts, Conditions, HostFacts, Isolation};
 use crate::protocol::Warnings;
@@ -25,7 +25,7 @@ pub fn host_warnings(
     // The control is the baseline's runtime again.
     let runtimes: Vec<&ArmFacts> = arms.iter().unique_by(|arm| &arm.runtime).collect();
     warnings.extend(runtimes.iter().copied().filter_map(unverified));
-    warnings.extend(runtimes.iter().copied().filter_map(start_delay));
+    warnings.extend(arms.iter().filter_map(|arm| start_delay(arm, arms)).unique());
     warnings.extend(old_releases(&runtimes, date, limits));
     warnings
 }
@@ -127,9 +127,17 @@ fn unverified(arm: &ArmFacts) -> Option<Warning> {
     })
 }
 
-pub(super) fn start_delay(arm: &ArmFacts) -> Option<Warning> {
+/// The same for all arms that wait alike, so that they share one note.
+pub(super) fn start_delay(arm: &ArmFacts, all: &[ArmFacts]) -> Option<Warning> {
     let delay = arm.start_delay.as_ref()?;
-    Some(WarningKind::StartDelay.says(format!("Every start of {} is inflated: {delay}", arm.name)))
+    let names = names_of(all, |other| other.start_delay == arm.start_delay);
+    Some(WarningKind::StartDelay.says(format!("Every start of {names} is inflated: {delay}")))
+}
+
+/// The arms of which a warning holds, as a sentence names them.
+pub(super) fn names_of(arms: &[ArmFacts], holds: impl Fn(&ArmFacts) -> bool) -> String {
+    const MOST_NAMED: usize = 6;
+    some_of(arms.iter().filter(|arm| holds(arm)).map(|arm| arm.name.clone()).collect(), MOST_NAMED)
 }
 
 fn old_releases(arms: &[&ArmFacts], date: Date, limits: &Warnings) -> Option<Warning> {

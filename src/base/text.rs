@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use itertools::Itertools;
 
 /// UTF-8 from UTF-8, or from UTF-16 with its BOM. The BOM is dropped.
 pub fn decode(source: impl Read) -> impl Read {
@@ -100,6 +101,27 @@ pub fn sentence(text: &str) -> String {
 /// `1 round`, `2 rounds`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The items as in a sentence: `a`, `a and b`, or `a, b and c`.
+pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<T> = items.into_iter().collect();
+    match items.split_last() {
+        None => String::new(),
+        Some((last, [])) => last.as_ref().to_owned(),
+        Some((last, rest)) => {
+            format!("{} and {}", rest.iter().map(AsRef::as_ref).join(", "), last.as_ref())
+        }
+    }
+}
+
+/// A [`list`] of the first `most` names that counts the rest, as in `a, b and 3 more`.
+pub fn some_of(mut names: Vec<String>, most: usize) -> String {
+    if names.len() > most {
+        let rest = names.split_off(most).len();
+        names.push(format!("{rest} more"));
+    }
+    list(names)
 }
 
 /// The candidate that `word` is most likely a misspelling of.

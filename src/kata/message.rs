@@ -10,7 +10,9 @@ pub fn readable(message: &str) -> String {
         return message.to_owned();
     }
     let causes = backtrace.replace_all(message, "");
-    regex!(r"(\\n *)+(\d+: )?").replace_all(&causes, "; ").replace(":;", ":").replace("\\\"", "\"")
+    let line = regex!(r"(\\n *)+(\d+: )?").replace_all(&causes, "; ").replace(":;", ":");
+    // A hypervisor's own answer has been quoted once more for each layer that it has passed.
+    regex!(r#"\\+""#).replace_all(&line, "\"").into_owned()
 }
 
 #[cfg(test)]
@@ -31,6 +33,13 @@ mod tests {
         let said = readable(include_str!("../../tests/fixtures/kata/no-boot.txt"));
         assert!(said.contains(r#"hybrid vsock: failed to connect to HybridVsock { uds: "/run"#));
         assert!(said.trim_end().ends_with(r#"directory (os error 2)"): unknown."#), "{said}");
+    }
+
+    #[test]
+    fn a_hypervisors_answer_loses_every_layer_of_quoting() {
+        let said =
+            r#"Some(\"[\\\"The VM could not boot\\\"]\")\n\nStack backtrace:\n   0: <unknown>"#;
+        assert_eq!(readable(said), r#"Some("["The VM could not boot"]")"#);
     }
 
     #[test]

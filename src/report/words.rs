@@ -1,12 +1,10 @@
 //! The wording of figures, intervals and lists, shared by all sections so that every report says
 //! them the same way. All of it is plain text, which the formats escape.
 
-use itertools::Itertools;
-
 use crate::analysis::{Comparison, DoubtKind, Standing};
 pub use crate::analysis::{label_words as labels, variant_name as variant};
 use crate::base::text::abridge;
-pub use crate::base::text::sentence;
+pub use crate::base::text::{list, sentence, some_of};
 use crate::base::units::{Quantity, Unit};
 use crate::protocol::Statistics;
 
@@ -115,27 +113,6 @@ pub fn void(standing: &Standing) -> Option<&'static str> {
 /// The level of the intervals, as in `95%`.
 pub fn confidence(rules: &Statistics) -> String {
     format!("{}%", (rules.confidence * 1e6).round() / 1e4)
-}
-
-/// The items as in a sentence: `a`, `a and b`, or `a, b and c`.
-pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    let items: Vec<T> = items.into_iter().collect();
-    match items.split_last() {
-        None => String::new(),
-        Some((last, [])) => last.as_ref().to_owned(),
-        Some((last, rest)) => {
-            format!("{} and {}", rest.iter().map(AsRef::as_ref).join(", "), last.as_ref())
-        }
-    }
-}
-
-/// A [`list`] of the first `most` names that counts the rest, as in `a, b and 3 more`.
-pub fn some_of(mut names: Vec<String>, most: usize) -> String {
-    if names.len() > most {
-        let rest = names.split_off(most).len();
-        names.push(format!("{rest} more"));
-    }
-    list(names)
 }
 
 /// A user's name for something, cut in the middle if it would take over a sentence.

@@ -13,6 +13,7 @@ mod export;
 mod folder;
 mod html;
 mod inspect;
+mod kata;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 mod layers;

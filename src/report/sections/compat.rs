@@ -8,14 +8,16 @@ use crate::analysis::Analysis;
 use crate::analysis::answer::{Answer, CheckTally};
 use crate::analysis::compat::{Finding, was_reached};
 use crate::base::text::{count, sentence};
-use crate::model::Check;
+use crate::model::{Check, Isolation};
+use crate::protocol::{Arm, Protocol};
 use crate::report::{Block, Section, Table, words};
 use crate::store::Run;
 
 const MEANING: &str = "Only a check that works under the baseline and fails in a runtime is held \
     against that runtime, and marked FAILS. The programs named rely on what was checked, and some \
-    of their versions fall back to another way. They were not run. \"Known in gVisor\" lists the \
-    releases on which the check has been seen to fail before.";
+    of their versions fall back to another way. They were not run.";
+const KNOWN_MEANING: &str =
+    " \"Known in gVisor\" lists the releases on which the check has been seen to fail before.";
 
 /// In the answer of a run that has only checks.
 const CHECKS_LISTED: usize = 8;
@@ -31,8 +33,7 @@ pub(super) fn sections(run: &Run, analysis: &Analysis, whole: bool) -> Vec<Secti
             1 => "General checks".to_owned(),
             _ => format!("General checks in {}", findings[0].workload),
         };
-        sections
-            .push(Section::main(title, blocks(&run.manifest.protocol.baseline, findings, whole)));
+        sections.push(Section::main(title, blocks(&run.manifest.protocol, findings, whole)));
     }
     sections
 }
@@ -75,7 +76,8 @@ fn in_words(tally: &CheckTally, baseline: &str) -> String {
     format!("Under {}, {found}.", tally.runtime)
 }
 
-fn blocks(baseline: &str, findings: &[Finding], whole: bool) -> Vec<Block> {
+fn blocks(protocol: &Protocol, findings: &[Finding], whole: bool) -> Vec<Block> {
+    let baseline = protocol.baseline.as_str();
     let arms = findings.iter().map(|it| it.runtime.as_str()).unique().collect_vec();
     let tallies = arms.iter().map(|arm| in_words(&CheckTally::of(arm, findings), baseline));
     let mut blocks = Vec::from_iter(Block::list(tallies));
@@ -85,8 +87,12 @@ fn blocks(baseline: &str, findings: &[Finding], whole: bool) -> Vec<Block> {
     let (fine, troubled): (Vec<_>, Vec<_>) = rows.iter().partition(|row| works_everywhere(row));
     let shown = if whole { &rows } else { &troubled };
     if !shown.is_empty() {
-        blocks.push(Block::Table(matrix(baseline, &arms, shown)));
-        blocks.push(Block::Paragraph(MEANING.to_owned()));
+        let is_shown = |arm: &&Arm| arm.name == baseline || arms.contains(&arm.name.as_str());
+        let has_gvisor =
+            protocol.arms.iter().filter(is_shown).any(|arm| arm.isolation == Isolation::Gvisor);
+        blocks.push(Block::Table(matrix(baseline, &arms, shown, has_gvisor)));
+        let known = if has_gvisor { KNOWN_MEANING } else { "" };
+        blocks.push(Block::Paragraph(format!("{MEANING}{known}")));
     }
     if !whole && !fine.is_empty() {
         let names = words::list(fine.iter().map(|row: &&[Finding]| &row[0].check));
@@ -103,7 +109,7 @@ fn works_everywhere(row: &[Finding]) -> bool {
     row.iter().all(|it| it.works == Some(true) && it.baseline_works == Some(true))
 }
 
-fn matrix(baseline: &str, arms: &[&str], rows: &[&[Finding]]) -> Table {
+fn matrix(baseline: &str, arms: &[&str], rows: &[&[Finding]], has_gvisor: bool) -> Table {
     let mut table =
         Table::new(&[&["Check", baseline], arms, &["Relied on by", "Known in gVisor"]].concat());
     for row in rows {
@@ -113,7 +119,7 @@ fn matrix(baseline: &str, arms: &[&str], rows: &[&[Finding]]) -> Table {
             row.iter().map(|it| if it.gap { "FAILS" } else { words::works(it.works) }.into()),
         );
         cells.push(first.breaks.join("; "));
-        cells.push(first.seen_failing_on.join(", "));
+        cells.push(if has_gvisor { first.seen_failing_on.join(", ") } else { String::new() });
         table.rows.push(cells);
     }
     table.drop_empty_columns();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::Notes;
 use crate::analysis::tuning::{Confirmation, Outcome};
-use crate::analysis::{Analysis, Comparison, Method, Verdict};
+use crate::analysis::{Analysis, Comparison, Method, Verdict, WarningKind};
 use crate::base::text::count;
 use crate::model::{Candidate, CandidateStatus, Metric, Risk, Tuning};
 use crate::protocol::Statistics;
@@ -24,9 +24,14 @@ pub(super) fn sections(run: &Run, analysis: &Analysis) -> Vec<Section> {
 
 /// What `bench tune` prints when it ends.
 pub fn summary(run: &Run, analysis: &Analysis) -> Document {
-    let mut sections = sections(run, analysis);
+    // As in every report, nobody gets to a figure of an emulated host without having been told.
+    let (first, others): (Vec<_>, Vec<_>) =
+        analysis.warnings.iter().partition(|warning| warning.kind == WarningKind::Emulated);
+    let first = first.iter().map(|warning| Block::Warning(warning.message.clone()));
+    let mut sections = vec![Section::answer("", first.collect_vec())];
+    sections.extend(self::sections(run, analysis));
     sections.push(super::explain::section(analysis, false));
-    let warnings = analysis.warnings.iter().map(|warning| warning.message.clone());
+    let warnings = others.iter().map(|warning| warning.message.clone());
     sections.push(Section::main("Warnings", Block::list(warnings)));
     Document::new(&run.manifest.protocol.question, sections)
 }
@@ -285,6 +290,14 @@ mod tests {
         }
         assert_eq!(before["configuration"][0]["file"], "/etc/docker/daemon.json");
         assert_eq!(after["configuration"], Value::Array(Vec::new()));
+    }
+
+    #[test]
+    fn an_emulated_host_is_named_before_the_setting_that_won_on_it() {
+        let mut run = run(&[(4.0, 2.0)], 0.0);
+        run.manifest.host.emulated = Some(true);
+        let first = &summary(&run, &analyse(&run)).sections[0].blocks[0];
+        assert!(matches!(first, Block::Warning(text) if text.starts_with("The host is emulated")));
     }
 
     #[test]
