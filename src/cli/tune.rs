@@ -15,7 +15,7 @@ use crate::backend::State;
 use crate::base::interrupt::Interrupted;
 use crate::base::text::{nearest, printable};
 use crate::measure::{self, Experiment, Overrides, Search};
-use crate::model::{Isolation, Risk};
+use crate::model::{Isolation, Risk, hypervisor_in_protocol};
 use crate::protocol::{Arm, Catalogue, Flag, Installed, Selection};
 use crate::report::{Block, Document, Section, Table, terminal};
 use crate::{gvisor, kata};
@@ -173,7 +173,7 @@ fn installed(arm: &Arm) -> Result<Installed> {
     if arm.isolation == Isolation::Kata {
         let (files, cache) =
             kata::files(arm).map_err(|missing| anyhow!("{missing}. Fix: {}", missing.fix))?;
-        return Ok(Installed::kata(kata::hypervisor_in_protocol(&files.hypervisor).into(), cache));
+        return Ok(Installed::kata(hypervisor_in_protocol(&files.hypervisor).into(), cache));
     }
     let program = arm.program();
     let defaults = gvisor::flags(arm.program())?;

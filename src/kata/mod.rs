@@ -23,7 +23,7 @@ use self::machine::Machine;
 pub use self::message::readable;
 use self::release::{Release, Shim, Version};
 use crate::host;
-use crate::model::{ContainerState, KataFiles};
+use crate::model::{ContainerState, KataFiles, hypervisor_in_configuration};
 use crate::protocol::{Arm, Limits};
 
 /// How long runtime-rs polls for a network interface before it starts the workload.
@@ -145,12 +145,6 @@ fn waited(arm: &Arm, network: &str, shim: &[String], start: Duration) -> Option<
     })
 }
 
-/// As Kata's configuration spells it.
 fn hypervisor(arm: &Arm) -> Option<&str> {
-    arm.hypervisor.as_deref().map(|name| if name == "cloud-hypervisor" { "clh" } else { name })
-}
-
-/// From the configuration's spelling.
-pub fn hypervisor_in_protocol(name: &str) -> &str {
-    if name == "clh" { "cloud-hypervisor" } else { name }
+    arm.hypervisor.as_deref().map(hypervisor_in_configuration)
 }

@@ -154,6 +154,16 @@ impl NotMeasured {
     }
 }
 
+/// As Kata's configuration, and the names of its runtimes, spell it.
+pub fn hypervisor_in_configuration(name: &str) -> &str {
+    if name == "cloud-hypervisor" { "clh" } else { name }
+}
+
+/// From the configuration's spelling.
+pub fn hypervisor_in_protocol(name: &str) -> &str {
+    if name == "clh" { "cloud-hypervisor" } else { name }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

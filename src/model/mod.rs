@@ -25,7 +25,10 @@ mod toleration;
 mod trace;
 mod tuning;
 
-pub use arm::{ArmFacts, GuestFacts, GvisorNetwork, Identity, Isolation, NotMeasured, Overhead};
+pub use arm::{
+    ArmFacts, GuestFacts, GvisorNetwork, Identity, Isolation, NotMeasured, Overhead,
+    hypervisor_in_configuration, hypervisor_in_protocol,
+};
 pub use attribution::{Attribution, Part, Process, Role};
 pub use backend::{BackendFacts, Capabilities, Obstacle};
 pub use check::{Check, CheckResult, Needs};

@@ -3,6 +3,7 @@
 //! They are made from the winning arm as it ran, and both the report's last section and its JSON
 //! show them. Nothing here writes to those files.
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 use toml_edit::{Key, Value as Toml};
@@ -10,7 +11,7 @@ use toml_edit::{Key, Value as Toml};
 use super::runtime_class::{label, new_class};
 use crate::analysis::Analysis;
 use crate::analysis::tuning::Outcome;
-use crate::model::KataFiles;
+use crate::model::{KataFiles, Tuning, hypervisor_in_configuration};
 use crate::protocol::Arm;
 use crate::store::Run;
 
@@ -27,8 +28,20 @@ pub struct Lines {
 }
 
 /// The name of a runtime with the new settings, which leaves the old one as it is.
-pub fn runtime_name(start: &str) -> String {
-    format!("{start}-tuned")
+pub fn runtime_name(run: &Run, tuning: &Tuning) -> String {
+    let variant = |name: &str| {
+        run.manifest.arms.iter().find(|arm| arm.name == name)?.identity.variant.as_deref()
+    };
+    let now = tuning.winner().and_then(|winner| variant(&winner.name));
+    tuned_name(&tuning.start, variant(&tuning.start), now)
+}
+
+/// A name chooses no hypervisor or platform, and so must not promise the one that has lost.
+fn tuned_name(start: &str, before: Option<&str>, now: Option<&str>) -> String {
+    let Some((before, now)) = before.zip(now) else { return format!("{start}-tuned") };
+    let [before, now] = [before, now].map(hypervisor_in_configuration);
+    let mut words = start.split('-').map(|word| if word == before { now } else { word });
+    format!("{}-tuned", words.join("-"))
 }
 
 /// Empty without a confirmed gain, and in a redacted run, which has lost its paths and flags.
@@ -44,7 +57,7 @@ fn of_winner(run: &Run) -> Option<Vec<Lines>> {
     let manifest = &run.manifest;
     let tuning = manifest.tuning.as_ref()?;
     let winner = tuning.winner()?;
-    let name = runtime_name(&tuning.start);
+    let name = runtime_name(run, tuning);
     let arm = manifest.protocol.arm(&winner.name)?;
     if let Some(files) = &winner.kata {
         return Some(kata(&name, arm, files));
@@ -174,6 +187,19 @@ mod tests {
             parsed(&all[2]),
             json!({"binary_name": "/bin/runsc", "runsc_config": {"debug": "true", "log": args[2]}})
         );
+    }
+
+    #[test]
+    fn the_new_name_has_the_hypervisor_or_platform_that_won() {
+        for (start, before, now, name) in [
+            ("kata-qemu", "qemu", "cloud-hypervisor", "kata-clh-tuned"),
+            ("kata-clh-no-net", "cloud-hypervisor", "qemu", "kata-qemu-no-net-tuned"),
+            ("kata-qemu", "qemu", "qemu", "kata-qemu-tuned"),
+            ("runsc-ptrace", "ptrace", "systrap", "runsc-systrap-tuned"),
+            ("runsc", "systrap", "kvm", "runsc-tuned"),
+        ] {
+            assert_eq!(tuned_name(start, Some(before), Some(now)), name);
+        }
     }
 
     #[test]

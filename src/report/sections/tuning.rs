@@ -223,7 +223,7 @@ fn how_to_use(run: &Run, tuning: &Tuning, analysis: &Analysis) -> Vec<Block> {
     if all.is_empty() {
         return Vec::new();
     }
-    let name = configuration::runtime_name(&tuning.start);
+    let name = configuration::runtime_name(run, tuning);
     let mut blocks = vec![Block::Paragraph(format!(
         "These lines add a runtime called {name}, with the settings that were measured."
     ))];
