@@ -92,7 +92,8 @@ fn a_timer_is_counted_only_if_it_ran_out_while_nothing_else_happened() {
     let steps = trace(
         "steps",
         &[
-            "sleep 0.05; sleep 0.05; sleep 0.05",
+            // Long enough for the shell to have begun its wait, even on a busy host.
+            "sleep 0.3; sleep 0.3; sleep 0.3",
             "while :; do :; done & sleep 0.5; kill $!",
             "sleep 60 & kill $!; wait",
         ],
