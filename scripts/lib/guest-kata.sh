@@ -13,7 +13,7 @@ install_kata() {
     modprobe --all kvm_amd vhost_vsock && mkdir -p /opt/kata && mount /dev/vdd /opt/kata || return
     huge_pages force
     # A VM that is emulated twice over needs patience, one vCPU, and trust in its clock.
-    find $kata_defaults -type f \( -name '*-qemu*.toml' -o -name '*-clh*.toml' \) -exec sed -i -E \
+    find $kata_defaults -type f -regextype egrep -regex '.*-(qemu|clh|dragonball).*\.toml' -exec sed -i -E \
         -e 's/^(dial_timeout_ms) *=.*/\1 = 1000/' \
         -e 's/^(reconnect_timeout_ms) *=.*/\1 = 240000/' \
         -e 's/^(dial_timeout|create_container_timeout) *=.*/\1 = 240/' \
@@ -31,8 +31,11 @@ kata_runtimes() {
     fi
     [ -n "$with_kata" ] || { echo '{}' && return; }
     jq --null-input --arg shim $shim --arg file $configuration '
-        ["qemu", "clh"] | map(. as $name | {
-            "kata-\($name)": {runtimeType: $shim, options: {ConfigPath: $file | sub("NAME"; $name)}}
+        ["qemu", "clh", "dragonball"] | map(. as $name | {
+            "kata-\($name)": {
+                runtimeType: $shim,
+                options: {ConfigPath: $file | sub("NAME"; $name) | sub("dragonball-runtime-rs"; "dragonball")}
+            }
         }) | add'
 }
 
@@ -193,9 +196,9 @@ kill_and_clean() {
     pgrep "$3" && bench clean --keep-images && nothing_left
 }
 
-# Takes an arm, its hypervisor's program, and a setting for `tune`.
-steps_under() {
-    local arm=$1 engine
+# Takes an arm, and a setting for `tune`.
+work_under() {
+    local arm=$1
     step "$arm-doctor" bench doctor "${kata_protocol[@]}" --engine system --runtimes "runc,$arm" --strict
     step "$arm-footprint" check_footprint "$arm"
     step "$arm-kinds" measure_under "$arm"
@@ -204,10 +207,15 @@ steps_under() {
     step "$arm-lifecycle" check_lifecycle "$arm"
     step "$arm-network" measure_under "$arm" --workloads loopback,peer
     step "$arm-explain" check_explanation "$arm"
-    step "$arm-tune" check_tuning "$arm" "$3"
+    step "$arm-tune" check_tuning "$arm" "$2"
     step "$arm-wraps" check_wraps "$arm"
     step "$arm-timeout" check_failure "$arm" timeout
     step "$arm-out-of-memory" check_failure "$arm" out-of-memory
+}
+
+# Takes an arm, and its hypervisor's program. Dragonball has none, being part of the shim.
+upkeep_under() {
+    local arm=$1 engine
     step "$arm-no-net" measure_under "$arm-no-net" --workloads startup
     step "$arm-no-boot" check_no_boot "$arm"
     step "$arm-new-hypervisor" check_change private "$arm" "$2 was replaced" replace "/opt/kata/bin/$2"
@@ -222,6 +230,9 @@ steps_under() {
 }
 
 kata_steps() {
-    steps_under kata-clh cloud-hypervisor cache-always
-    steps_under kata-qemu qemu-system-x86_64 clh
+    work_under kata-clh cache-always
+    upkeep_under kata-clh cloud-hypervisor
+    work_under kata-qemu clh
+    upkeep_under kata-qemu qemu-system-x86_64
+    work_under kata-dragonball cache-always
 }

@@ -88,13 +88,15 @@ fn an_address_space_counts_once_in_the_footprint_and_for_each_pid_in_pss() {
 #[test]
 fn a_real_kata_footprint_is_near_the_memory_that_its_host_lost() {
     // The falls are in the snapshots' notes.
-    for (name, hypervisor, ram, fall_kib) in [
-        (QEMU, "qemu", "qemu_back_mem", 553_420),
-        ("real/v2-systemd-kata-clh", "cloud-hypervisor", "ch_ram", 441_148),
+    let four = "shim virtiofsd virtiofsd hypervisor";
+    for (name, hypervisor, processes, ram, fall_kib) in [
+        (QEMU, "qemu", four, "qemu_back_mem", 553_420),
+        ("real/v2-systemd-kata-clh", "cloud-hypervisor", four, "ch_ram", 441_148),
+        ("real/v2-systemd-kata-dragonball", "dragonball", "shim", "memfd:shmem", 356_528),
     ] {
         let snapshot = fixture(name);
         let memory = attribute(&snapshot);
-        assert_eq!(roles(&memory), "shim virtiofsd virtiofsd hypervisor");
+        assert_eq!(roles(&memory), processes);
         assert!(part(&memory, ram).unwrap() > 256 * MIB, "{memory:#?}");
         let (footprint, fall) = (memory.footprint.unwrap(), fall_kib * 1024);
         assert!(footprint.abs_diff(fall) < fall / 50, "{memory:#?}");
@@ -151,7 +153,6 @@ fn each_runtime_is_known_by_its_processes() {
             Gvisor,
             Some("kvm"),
         ),
-        ("model-written/kata-rs-dragonball-v2-systemd", "shim", Kata, Some("dragonball")),
         (
             "model-written/kata-go-firecracker-v2-cgroupfs",
             "shim hypervisor",

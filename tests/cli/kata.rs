@@ -49,6 +49,22 @@ fn of_a_faithful_session_only_the_step_that_needs_the_hosts_kernel_is_held_again
 }
 
 #[test]
+fn a_real_session_does_all_its_work_under_kata_and_has_a_plan_that_holds_the_vm() {
+    let data = data("clh-real-session");
+    assert_eq!(data["replay"][0]["fidelity"]["work_done"], 1.0);
+    assert_eq!(data["answer"]["sessions"]["arms"][0]["working"], 1);
+
+    let scratch = tempfile::tempdir().unwrap();
+    let node = ["capacity", "--node-cpus", "16", "--node-memory", "60GiB", "--format", "json"];
+    let plan = exits(0, bench(scratch.path(), &node).arg(fixture("kata/runs/clh-real-session")));
+    let kata = &plan.json()["runtimes"][1];
+    let mib = |bytes: &Value| bytes.as_f64().unwrap() / f64::from(1 << 20);
+    // An idle VM took 107 MiB of the host's memory, and the session's peak was 197 MiB.
+    assert!((106.0..108.0).contains(&mib(&kata["pod_overhead"]["memory"])), "{kata:#}");
+    assert!((197.0..198.0).contains(&mib(&kata["session"]["peak_footprint"])), "{kata:#}");
+}
+
+#[test]
 fn the_checks_that_only_kata_fails_are_its_gaps_and_nothing_is_said_of_gvisor() {
     let data = data("qemu-compat");
     let gaps = items(&data["compatibility"]).filter(|it| it["gap"] == true);
