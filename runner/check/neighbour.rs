@@ -1,5 +1,6 @@
 //! Checks that need a second sandbox on the same volume, and what that sandbox does.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,15 +16,22 @@ const BEAT: Duration = Duration::from_millis(50);
 /// For the neighbour's next write to show.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(10);
 
-/// Listens on a socket, locks a file, and then keeps adding to the file.
+/// Listens on a socket, locks a file, and then keeps adding to the file. After each write it gives
+/// a marker a new name, since a sandbox that caches writes, as Dragonball does, sees no file grow.
 pub fn be_neighbour(volume: &str, life: Duration) -> io::Result<()> {
     let start = Instant::now();
     // If this is refused, only the check that connects to it fails.
     let _listener = UnixListener::bind(socket_path(volume));
     let mut file = File::create(file_path(volume))?;
     file.lock()?;
+    let marker = |beat: u64| format!("{}/{beat}", markers_path(volume));
+    let mut beat = 0;
+    fs::create_dir(markers_path(volume))?;
+    File::create(marker(beat))?;
     while start.elapsed() < life {
         file.write_all(b".")?;
+        fs::rename(marker(beat), marker(beat + 1))?;
+        beat += 1;
         thread::sleep(BEAT);
     }
     Ok(())
@@ -37,15 +45,22 @@ fn file_path(volume: &str) -> String {
     format!("{volume}/neighbour")
 }
 
+fn markers_path(volume: &str) -> String {
+    format!("{volume}/neighbour.beats")
+}
+
 /// Proves that the neighbour has written, and so held its lock and its socket, since this was called.
 fn see_it_write(sandbox: &Sandbox) -> Outcome {
-    let size = || fs::metadata(file_path(sandbox.volume)).map_or(0, |facts| facts.len());
-    let before = size();
     let start = Instant::now();
-    while size() < before + 2 {
+    let mut names = BTreeSet::new();
+    // The second name may be for a write that came before this call.
+    while names.len() < 3 {
         if start.elapsed() > SIGN_OF_LIFE {
             return unchecked("the other sandbox's writes were not seen on the volume");
         }
+        // The folder is missing until the neighbour has started.
+        let markers = fs::read_dir(markers_path(sandbox.volume)).into_iter().flatten();
+        names.extend(markers.flatten().map(|marker| marker.file_name()));
         thread::sleep(BEAT);
     }
     Ok(())

@@ -5,12 +5,23 @@ use std::time::Duration;
 
 use super::wire::{self, Event, Verdict};
 
+fn runner() -> Command {
+    Command::new(concat!(env!("OUT_DIR"), "/runner"))
+}
+
+fn start_checks(folder: &str, limit: &str, names: &[&str]) -> std::process::Child {
+    let mut runner = runner();
+    runner.args(["checks", folder, folder, limit, "none", "none"]).args(names);
+    runner.stdout(Stdio::piped()).spawn().unwrap()
+}
+
 /// Without a neighbour, the first waits for one.
 fn start(folder: &str, limit: &str) -> std::process::Child {
-    let mut runner = Command::new(concat!(env!("OUT_DIR"), "/runner"));
-    runner.args(["checks", folder, folder, limit, "none", "none"]);
-    runner.args(["lock-from-outside", "none-such", "deleted-file"]);
-    runner.stdout(Stdio::piped()).spawn().unwrap()
+    start_checks(folder, limit, &["lock-from-outside", "none-such", "deleted-file"])
+}
+
+fn check(folder: &str, limit: &str, names: &[&str]) -> Vec<Verdict> {
+    answers(start_checks(folder, limit, names))
 }
 
 fn answers(runner: std::process::Child) -> Vec<Verdict> {
@@ -59,21 +70,34 @@ fn a_check_that_is_killed_fails_and_the_others_go_on() {
 fn what_linux_does_with_polls_terminals_times_and_a_neighbours_socket_counts_as_working() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().to_str().unwrap();
-    let runner = || Command::new(concat!(env!("OUT_DIR"), "/runner"));
     let mut neighbour = runner().args(["neighbour", folder, "60"]).spawn().unwrap();
-    let check = |names: &[&str]| {
-        let mut runner = runner();
-        runner.args(["checks", folder, folder, "60", "none", "none"]).args(names);
-        answers(runner.stdout(Stdio::piped()).spawn().unwrap())
-    };
-    let found = check(&["poll-events", "pty-drain", "truncate-time", "socket-from-outside"]);
+    let found =
+        check(folder, "60", &["poll-events", "pty-drain", "truncate-time", "socket-from-outside"]);
 
     // As under gVisor, where a socket is not on the volume at all.
     std::fs::remove_file(format!("{folder}/neighbour.sock")).unwrap();
     std::fs::remove_dir(format!("{folder}/socket-from-outside")).unwrap();
-    let without_socket = check(&["socket-from-outside"]);
+    let without_socket = check(folder, "60", &["socket-from-outside"]);
     neighbour.kill().unwrap();
     neighbour.wait().unwrap();
     assert_eq!(works(&found), [Some(true); 4], "{found:?}");
     assert_eq!(works(&without_socket), [Some(false)]);
+}
+
+#[test]
+fn a_neighbour_is_alive_although_its_file_does_not_seem_to_grow_and_a_dead_one_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().to_str().unwrap();
+    let mut neighbour = runner().args(["neighbour", folder, "60"]).spawn().unwrap();
+    let with_its_file = check(folder, "60", &["inotify-from-outside"]);
+
+    // As under Dragonball, which keeps the size that it first saw, and has locks of its own.
+    std::fs::remove_file(format!("{folder}/neighbour")).unwrap();
+    std::fs::write(format!("{folder}/neighbour"), ".").unwrap();
+    let with_a_copy = check(folder, "60", &["lock-from-outside"]);
+    neighbour.kill().unwrap();
+    neighbour.wait().unwrap();
+    assert_eq!(with_its_file, [Verdict::Works]);
+    assert_eq!(with_a_copy, [Verdict::Fails("both sandboxes hold the same lock".into())]);
+    assert_eq!(works(&check(folder, "1", &["socket-from-outside"])), [None]);
 }
