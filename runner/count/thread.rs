@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::classify::Class;
 use super::stop::{CLONE_VFORK, CLONE_VM, Registers};
@@ -23,6 +23,8 @@ pub struct Thread {
     pub program: Rc<str>,
     /// The one that it is in.
     pub call: Option<Call>,
+    /// When a call of its own last started or ended.
+    pub last_call: Instant,
     /// Of its next call, where the registers will not have it.
     pub first_argument: Option<u64>,
     /// The instructions in its address space that have made a call.
@@ -51,6 +53,7 @@ impl Thread {
         Self {
             program,
             call: None,
+            last_call: Instant::now(),
             first_argument: None,
             call_sites,
             loader: None,

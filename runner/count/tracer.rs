@@ -1,6 +1,7 @@
 //! What the tracer does at each stop of a thread.
 
 use std::collections::HashMap;
+use std::time::Instant;
 use std::{io, mem};
 
 use super::call_names::CallNames;
@@ -24,8 +25,8 @@ pub struct Tracer {
     is_sending: bool,
     /// Whether this kernel sets `NO_RESULT_YET`. The first call shows it.
     presets_results: Option<bool>,
-    /// The thread whose call started or ended last.
-    last_caller: Tracee,
+    /// When a call of any thread last started or ended.
+    last_call: Instant,
     names: CallNames,
     classifier: Classifier,
     threads: HashMap<Tracee, Thread>,
@@ -41,7 +42,7 @@ impl Tracer {
             runner,
             is_sending: false,
             presets_results: None,
-            last_caller: runner,
+            last_call: Instant::now(),
             names: CallNames::of_this_machine(),
             classifier: Classifier::new(workdir),
             threads: HashMap::from([(runner, Thread::new(RUNNER.into()))]),
@@ -67,7 +68,8 @@ impl Tracer {
                     None => self.call_starts(tracee, &mut thread, tracee.registers())?,
                     Some(call) => self.call_ends(tracee, &mut thread, &call)?,
                 }
-                self.last_caller = tracee;
+                self.last_call = Instant::now();
+                thread.last_call = self.last_call;
             }
             Stop::Filtered(bits) => thread.first_argument = Some(first_argument::restore(bits)),
             Stop::Started { child, usual_flags } => {
@@ -145,7 +147,7 @@ impl Tracer {
         }
         let Some(class) = &call.class else { return Ok(()) };
         let result = end.map_or(0, |end| end.result);
-        if call.timeout_result == Some(result) && self.all_waited_for(tracee) {
+        if call.timeout_result == Some(result) && self.all_waited_for(thread) {
             thread.count_timer(tracee, &mut self.tally);
         } else {
             thread.count_end(tracee, class, result, &mut self.tally);
@@ -163,10 +165,12 @@ impl Tracer {
         }
     }
 
-    /// Whether every other thread has been in one call for as long as this one has. A timer that is
-    /// late while others work, as a language's runtime has them, delays nothing.
-    fn all_waited_for(&self, sleeper: Tracee) -> bool {
-        self.last_caller == sleeper && self.threads.values().all(|thread| thread.call.is_some())
+    /// Whether every other thread has been in one call for the second half of this one's sleep. A
+    /// timer that is late while others work, as a language's runtime has them, delays nothing. The
+    /// first half does not count, since a parent may begin to wait after its child began to sleep.
+    fn all_waited_for(&self, sleeper: &Thread) -> bool {
+        let halfway = sleeper.last_call + sleeper.last_call.elapsed() / 2;
+        self.last_call <= halfway && self.threads.values().all(|thread| thread.call.is_some())
     }
 
     fn started(&mut self, tracee: Tracee, parent: &Thread, child: Tracee, usual_flags: u64) {

@@ -92,14 +92,17 @@ fn a_timer_is_counted_only_if_it_ran_out_while_nothing_else_happened() {
     let steps = trace(
         "steps",
         &[
-            // Long enough for the shell to have begun its wait, even on a busy host.
-            "sleep 0.3; sleep 0.3; sleep 0.3",
+            // Long enough for the shell to begin its wait in the first half, even on a busy host.
+            "sleep 0.8; sleep 0.8; sleep 0.8",
             "while :; do :; done & sleep 0.5; kill $!",
             "sleep 60 & kill $!; wait",
+            // Other work ends early in the sleep, and then late in it.
+            "sleep 2 & timeout 0.1 tail -f /dev/null; wait",
+            "sleep 2 & timeout 1.5 tail -f /dev/null; wait",
         ],
     );
     let timers = steps.iter().map(|step| times(&step.1, "sleep", "timer")).collect_vec();
-    assert_eq!(timers, [3, 0, 0]);
+    assert_eq!(timers, [3, 0, 0, 1, 0]);
     assert_eq!(steps[0].1.amounts[&Cause::Timers], 3);
 }
 
