@@ -15,6 +15,12 @@ pub const PATH: &str = "/.bench/runner";
 
 pub const BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runner"));
 
+/// Runs it outside any sandbox.
+#[cfg(test)]
+fn plain_process() -> std::process::Command {
+    std::process::Command::new(concat!(env!("OUT_DIR"), "/runner"))
+}
+
 /// The command line that runs it with these arguments.
 pub fn command(args: &[&str]) -> Vec<String> {
     [PATH].iter().chain(args).map(|&word| word.to_owned()).collect()

@@ -1,16 +1,13 @@
 //! The runner's checks as a plain process. `tests/engine` has them all, in sandboxes.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
+use super::plain_process;
 use super::wire::{self, Event, Verdict};
 
-fn runner() -> Command {
-    Command::new(concat!(env!("OUT_DIR"), "/runner"))
-}
-
 fn start_checks(folder: &str, limit: &str, names: &[&str]) -> std::process::Child {
-    let mut runner = runner();
+    let mut runner = plain_process();
     runner.args(["checks", folder, folder, limit, "none", "none"]).args(names);
     runner.stdout(Stdio::piped()).spawn().unwrap()
 }
@@ -70,7 +67,7 @@ fn a_check_that_is_killed_fails_and_the_others_go_on() {
 fn what_linux_does_with_polls_terminals_times_and_a_neighbours_socket_counts_as_working() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().to_str().unwrap();
-    let mut neighbour = runner().args(["neighbour", folder, "60"]).spawn().unwrap();
+    let mut neighbour = plain_process().args(["neighbour", folder, "60"]).spawn().unwrap();
     let found =
         check(folder, "60", &["poll-events", "pty-drain", "truncate-time", "socket-from-outside"]);
 
@@ -88,7 +85,7 @@ fn what_linux_does_with_polls_terminals_times_and_a_neighbours_socket_counts_as_
 fn a_neighbour_is_alive_although_its_file_does_not_seem_to_grow_and_a_dead_one_is_not() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().to_str().unwrap();
-    let mut neighbour = runner().args(["neighbour", folder, "60"]).spawn().unwrap();
+    let mut neighbour = plain_process().args(["neighbour", folder, "60"]).spawn().unwrap();
     let with_its_file = check(folder, "60", &["inotify-from-outside"]);
 
     // As under Dragonball, which keeps the size that it first saw, and has locks of its own.

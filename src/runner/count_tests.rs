@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::plain_process;
 use super::wire::{self, Action, Event, Job, Task};
 use crate::model::{Cause, Counts};
 
@@ -23,7 +24,7 @@ fn events_of(runner: &mut Command) -> Vec<(Counts, Event)> {
 }
 
 fn count(mode: &str) -> (Command, tempfile::TempDir) {
-    let mut runner = Command::new(concat!(env!("OUT_DIR"), "/runner"));
+    let mut runner = plain_process();
     let folder = tempfile::tempdir().unwrap();
     runner.args(["count", mode]).arg(folder.path());
     (runner, folder)

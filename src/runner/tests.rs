@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 use std::time::Duration;
 
 use tempfile::TempDir;
 
+use super::plain_process;
 use super::tail::Tail;
 use super::wire::{self, Action, Background, Done, Edit, Event, Job, Match, Task, Variable};
 
@@ -46,7 +46,7 @@ fn run(actions: impl IntoIterator<Item = Action>, adjust: impl Fn(&mut Job)) -> 
     adjust(&mut job);
     let file = folder.path().join("job");
     fs::write(&file, wire::encode(&job)).unwrap();
-    let mut runner = Command::new(concat!(env!("OUT_DIR"), "/runner"));
+    let mut runner = plain_process();
     let printed = runner.arg("job").arg(file).env("FROM_IMAGE", "set").output().unwrap();
     assert!(printed.status.success(), "{printed:?}");
     let lines = str::from_utf8(&printed.stdout).unwrap().lines();
@@ -78,7 +78,7 @@ fn a_bash_that_cannot_start_is_not_taken_for_another_shell() {
         fs::write(&bash, format!("#!/bin/sh\n{script}\n")).unwrap();
         fs::set_permissions(&bash, PermissionsExt::from_mode(mode)).unwrap();
         symlink(&bash, folder.path().join("own-shell")).unwrap();
-        let mut runner = Command::new(concat!(env!("OUT_DIR"), "/runner"));
+        let mut runner = plain_process();
         let printed = runner.args(["owner", "own-shell"]).env("PATH", folder.path()).output();
         let printed = String::from_utf8(printed.unwrap().stdout).unwrap();
         let Some(Event::Owner(owner)) = printed.lines().find_map(wire::decode) else {
